@@ -1,0 +1,3 @@
+from smartai.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Notes and encounters: reading them, the time window, labels and synthetic data."""

@@ -1,0 +1,81 @@
+"""Labels: given, derived from screening questionnaires, or weakly from ICD codes. NaN is unknown."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from smartai.cohort.demographics import sex_groups
+from smartai.cohort.icd import code_groups, coded
+from smartai.cohort.sheet import Sheet
+from smartai.errors import InputError
+from smartai.schema import Array, Floats
+
+AUDIT_CUTOFF_WOMEN = 5
+AUDIT_CUTOFF_MEN = 8
+DAST_CUTOFF = 2
+_SCREENING_COLUMNS = {
+    "alcohol": ("alcohol_prescreen", "audit_score"),
+    "opioid": ("drug_prescreen", "dast_score"),
+    "non_opioid": ("drug_prescreen", "dast_score"),
+}
+
+
+def _alcohol(encounters: Sheet) -> Floats:
+    audit, sex = encounters.number("audit_score", 0, 40), sex_groups(encounters)
+    positive = (audit >= AUDIT_CUTOFF_MEN) | ((audit >= AUDIT_CUTOFF_WOMEN) & (sex == "Female"))
+    negative = (audit < AUDIT_CUTOFF_WOMEN) | ((audit < AUDIT_CUTOFF_MEN) & (sex == "Male"))
+    negative |= np.isnan(audit) & (encounters.binary("alcohol_prescreen") == 0)
+    return np.select([positive, negative], [1.0, 0.0], np.nan)
+
+
+def _drug(encounters: Sheet, label: str) -> Floats:
+    dast = encounters.number("dast_score", 0, 28)
+    meanings = {"opioid": float(label == "opioid"), "both": 1.0, "none": np.nan}
+    meanings |= dict.fromkeys(("non_opioid", "nonopioid"), float(label == "non_opioid"))
+    of_class = encounters.choice("drug_class", meanings, "Use opioid, non_opioid or both.")
+    negative = (dast < DAST_CUTOFF) | (np.isnan(dast) & (encounters.binary("drug_prescreen") == 0))
+    return np.select([dast >= DAST_CUTOFF, negative], [of_class, 0.0], np.nan)
+
+
+def _screened_for(encounters: Sheet, label: str) -> bool:
+    return any(column in encounters for column in _SCREENING_COLUMNS.get(label, ()))
+
+
+def has_label(encounters: Sheet, label: str) -> bool:
+    return label in encounters or _screened_for(encounters, label)
+
+
+def read_labels(encounters: Sheet, labels: Sequence[str], weak: bool = False) -> Floats:
+    """One column for each label. A label's own column comes before the screening columns."""
+    if weak:
+        groups = code_groups("labels")
+        if unknown := [label for label in labels if label not in groups]:
+            raise InputError(f"ICD codes give no label '{unknown[0]}'. They give {', '.join(groups)}.")
+        return coded(encounters, {label: groups[label] for label in labels})
+    columns = []
+    for label in labels:
+        if label in encounters:
+            columns.append(encounters.binary(label))
+        elif _screened_for(encounters, label):
+            columns.append(_alcohol(encounters) if label == "alcohol" else _drug(encounters, label))
+        else:
+            raise InputError(
+                f"{encounters.name}: no column for the label '{label}'. Add a 0/1 column or the screening "
+                "columns, name your labels with --labels, or give --encounters."
+            )
+    return np.column_stack(columns)
+
+
+def read_weights(encounters: Sheet) -> Floats:
+    """Sampling weights; 1 where the table has none."""
+    weights = encounters.number("weight", 0)
+    if np.isnan(weights).all():
+        return np.ones(len(encounters))
+    encounters.refuse(~(weights > 0), "weight", "is not a sampling weight", "Give each row one above 0.")
+    return weights
+
+
+def patient_keys(encounters: Sheet) -> Array:
+    """Who each encounter belongs to. Without a patient id, an encounter is its own patient."""
+    patient = encounters.text("patient_id")
+    return np.asarray(("p" + patient).where(patient != "", "e" + encounters.text("encounter_id")), object)

@@ -1,0 +1,93 @@
+"""A table held as text, whose columns are parsed when asked for, with errors that name the cell."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from smartai.cohort.tables import ROW, Source, column_key, read_batches, source_name
+from smartai.config import Settings
+from smartai.errors import InputError
+from smartai.schema import Array, Floats
+
+BLANKS = ("", "na", "n/a", "nan", "nat", "null", "#n/a", "<na>", "\\n", ".", "-", "?", "unknown")
+_BINARY = {
+    **dict.fromkeys(("1", "1.0", "1,0", "1.00", "true", "t", "yes", "y", "positive", "pos"), 1.0),
+    **dict.fromkeys(("0", "0.0", "0,0", "0.00", "false", "f", "no", "n", "negative", "neg"), 0.0),
+}
+_LONGEST_QUOTED = 32
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """`faults` are raised when their column is read, so that a column nobody uses can do no harm."""
+
+    name: str
+    frame: Any
+    faults: Mapping[str, InputError] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, name: str, tables: Iterable[Any]) -> Self:
+        frame = pa.concat_tables(tables, promote_options="default").to_pandas()
+        return cls(name, frame.fillna(""))
+
+    @classmethod
+    def read(cls, source: Source, needs: str, settings: Settings, role: str) -> Self:
+        return cls.of(source_name(source, role), read_batches(source, [needs], settings, role))
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def __contains__(self, column: str) -> bool:
+        return column in self.frame.columns
+
+    def take(self, rows: Array) -> "Sheet":
+        return Sheet(self.name, self.frame.iloc[rows].reset_index(drop=True), self.faults)
+
+    def text(self, column: str) -> Any:
+        """The column, or blanks where the table lacks it."""
+        if column in self.faults:
+            raise self.faults[column]
+        return self.frame[column] if column in self else pd.Series("", self.frame.index, dtype="str")
+
+    def refuse(self, bad: Any, column: str, problem: str, remedy: str) -> None:
+        """Raise for the first row where `bad` holds, if there is one."""
+        rows = np.flatnonzero(bad)
+        if len(rows):
+            value = self.text(column).iloc[rows[0]]
+            # A long value may be note text that slipped into the wrong column.
+            shown = "a blank" if not value else repr(value) if len(value) <= _LONGEST_QUOTED else "the value"
+            others = f" ({len(rows) - 1:,} more rows too)" if len(rows) > 1 else ""
+            place = f"{self.name}, row {self.frame[ROW].iloc[rows[0]]}, column '{column}'"
+            raise InputError(f"{place}: {shown} {problem}{others}. {remedy}")
+
+    def require_unique(self, column: str) -> None:
+        self.refuse(self.frame[column] == "", column, "is not an id", "Fill it in or remove the row.")
+        self.refuse(self.frame[column].duplicated(), column, "appears twice", "Keep one row for each.")
+
+    def choice(self, column: str, meanings: Mapping[str, float], remedy: str) -> Floats:
+        """What each cell's word means, or NaN for a blank."""
+        codes, words = pd.factorize(self.text(column))
+        known = {**dict.fromkeys(BLANKS, np.nan), **meanings}
+        values: Floats = np.array([known.get(column_key(w) if w != "-" else w, np.inf) for w in words])[codes]
+        self.refuse(np.isinf(values), column, "is not understood", remedy)
+        return values
+
+    def binary(self, column: str) -> Floats:
+        return self.choice(column, _BINARY, "Use 0 or 1, or leave it blank for unknown.")
+
+    def number(self, column: str, low: float = -np.inf, high: float = np.inf, ignore: str = "") -> Floats:
+        """Numbers with a decimal point or comma, less whatever matches `ignore`; NaN for a blank."""
+        text = self.text(column).str.lower()
+        blank = text.isin(BLANKS).to_numpy()
+        if ignore:
+            text = text.str.replace(ignore, "", regex=True)
+        text = text.str.replace(",", ".")
+        readable = text.str.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?").to_numpy()
+        self.refuse(~readable & ~blank, column, "is not a number", "Correct it, or leave it blank.")
+        values: Floats = pa.array(text.where(readable)).cast(pa.float64()).to_numpy(zero_copy_only=False)
+        self.refuse((values < low) | (values > high), column, f"is outside {low:g} to {high:g}", "Correct it.")
+        return values

@@ -1,0 +1,232 @@
+"""Settings: `smartai.toml`, a recipe laid over it, and options over both."""
+
+import codecs
+import tomllib
+from collections.abc import Mapping
+from datetime import date
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar, get_args
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, ValidationInfo
+from pydantic import field_validator as validates
+
+from smartai.errors import InputError, suggestion
+
+CONFIG_NAME = "smartai.toml"
+M = TypeVar("M", bound=BaseModel)
+
+
+def _beside_its_file(path: Path, info: ValidationInfo) -> Path:
+    folder: Path = (info.context or {}).get("folder", Path())
+    return folder / path.expanduser()
+
+
+Location = Annotated[Path, AfterValidator(_beside_its_file)]
+Count = Annotated[int, Field(gt=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Architecture = Literal["logreg", "bow", "dan", "cnn", "transformer"]
+Features = Literal["cuis", "words", "cuis+words"]
+
+
+class Strict(BaseModel):
+    """A table of a settings or rules file. Unknown keys are refused."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class VocabSettings(Strict):
+    """Which rows of a UMLS release `vocab build` keeps."""
+
+    sources: list[str] = []
+    semantic_types: list[str] | None = None
+    languages: list[str] = ["ENG"]
+    keep_suppressed: bool = False
+
+
+class NetworkSettings(Strict):
+    """Sizes left unset are chosen to suit the architecture and the data."""
+
+    embedding: Count | None = None
+    filters: Count | None = None
+    hidden: Count | None = None
+    layers: Count | None = None
+    heads: Count | None = None
+    dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
+
+
+class TrainSettings(Strict):
+    arch: Architecture = "cnn"
+    features: Features = "cuis"
+    assertion_in_token: bool = True
+    max_tokens: Count | None = None
+    min_patients: Count = 5
+    aux: Literal["icd"] | None = None
+    primary_weight: Share = 0.8
+    init: Location | None = None
+    validate_from: date | None = None
+    epochs: Count | None = None
+    patience: Count = 8
+    batch_size: Count | None = None
+    learning_rate: Annotated[float, Field(gt=0)] | None = None
+    token_dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
+    average_weights: bool = True
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    accelerator: Literal["auto", "cpu", "gpu"] = "auto"
+    devices: Count | None = None
+    precision: Literal["auto", "float32"] = "auto"
+    network: NetworkSettings = NetworkSettings()
+
+
+class Range(Strict):
+    low: int | float
+    high: int | float
+    log: bool = False
+
+
+class TuneSettings(Strict):
+    trials: Count = 20
+    sampler: Literal["random", "tpe"] = "random"
+    storage: str | None = None
+    space: dict[str, Range | list[int | float]] = {}
+
+
+class ThresholdPolicy(Strict):
+    """How a label's threshold is chosen. `value` is the target, the alerts per 1,000 or the threshold."""
+
+    policy: Literal["youden", "balanced", "sensitivity", "ppv", "budget", "fixed", "off"] = "youden"
+    value: Annotated[float, Field(gt=0, le=1000)] | None = Field(default=None, validate_default=True)
+
+    @validates("value")
+    @classmethod
+    def _suits_policy(cls, value: float | None, info: ValidationInfo) -> float | None:
+        policy = info.data.get("policy")
+        if (policy in ("sensitivity", "ppv", "budget", "fixed")) != (value is not None):
+            raise ValueError(f"the policy '{policy}' {'needs a' if value is None else 'takes no'} value")
+        if value is not None and policy != "budget" and value > 1:
+            raise ValueError(f"the policy '{policy}' takes a value between 0 and 1")
+        return value
+
+
+class CalibrationSettings(Strict):
+    method: Literal["isotonic", "logistic"] = "isotonic"
+    threshold: ThresholdPolicy = ThresholdPolicy()
+    labels: dict[str, ThresholdPolicy] = {}
+
+
+class FairnessSettings(Strict):
+    by: list[str] = []
+    reference: dict[str, str] = {}
+    age_bands: list[Count] = [18, 45]
+    mitigate: Literal["recalibrate", "thresholds"] | None = None
+    mitigate_by: str = "race_ethnicity"
+
+
+class Settings(Strict):
+    """Everything that `smartai.toml` can hold."""
+
+    notes: Location | None = None
+    encounters: Location | None = None
+    task: str = "misuse"
+    labels: list[str] = []
+    weak_labels: Literal["icd"] | None = None
+    columns: dict[str, str] = {}
+    encoding: str | None = None
+    timezone: str | None = None
+    date_order: Literal["month-first", "day-first"] | None = None
+    window_hours: Annotated[float, Field(gt=0)] | None = None
+    blank_time: Literal["refuse", "include", "exclude"] = "refuse"
+    date_only: Literal["refuse", "start-of-day", "end-of-day"] = "refuse"
+    vocab: Location | None = None
+    matcher: Literal["builtin", "quickumls"] = "builtin"
+    lexicons: list[Location] = []
+    rules: list[Location] = []
+    workers: Count | None = None
+    runs: Location = Path("runs")
+    bootstrap: Annotated[int, Field(ge=100)] = 1000
+    smallest_count: Count = 11
+    umls: VocabSettings = VocabSettings()
+    train: TrainSettings = TrainSettings()
+    tune: TuneSettings = TuneSettings()
+    calibration: CalibrationSettings = CalibrationSettings()
+    fairness: FairnessSettings = FairnessSettings()
+
+    @validates("timezone")
+    @classmethod
+    def _known_zone(cls, name: str | None) -> str | None:
+        try:
+            return name and ZoneInfo(name).key
+        except (ZoneInfoNotFoundError, OSError, ValueError):
+            raise ValueError("use an IANA name such as America/Chicago") from None
+
+    @validates("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str | None) -> str | None:
+        try:
+            return name and codecs.lookup(name).name
+        except LookupError:
+            raise ValueError("use a name such as utf-8 or cp1252") from None
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except FileNotFoundError:
+        raise InputError(f"{path}: no such file. Check the path.") from None
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path}: not valid TOML in UTF-8 ({error}). Correct that line.") from None
+
+
+def validated(model: type[M], values: Mapping[str, Any], origin: str, folder: Path = Path()) -> M:
+    """Check `values` against a model, and word the first fault for a user."""
+    try:
+        return model.model_validate(values, context={"folder": folder})
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = ".".join(str(part + 1 if isinstance(part, int) else part) for part in fault["loc"])
+        if fault["type"] == "extra_forbidden":
+            hint = _suggest_key(model, fault["loc"])
+            raise InputError(f"{origin}: unknown setting '{place}'. {hint}") from None
+        raise InputError(f"{origin}: {place}: {fault['msg'].removeprefix('Value error, ')}.") from None
+
+
+def _suggest_key(model: type[BaseModel], place: tuple[int | str, ...]) -> str:
+    for part in place[:-1]:
+        if isinstance(part, str) and part in model.model_fields:
+            annotation = model.model_fields[part].annotation
+            inner = (annotation, *get_args(annotation))
+            model = next((m for m in inner if isinstance(m, type) and issubclass(m, BaseModel)), model)
+    return suggestion(str(place[-1]), model.model_fields)
+
+
+def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    """`over` laid on `base`, table by table. None means not given."""
+    result = dict(base)
+    for key, value in over.items():
+        if isinstance(value, Mapping):
+            # A threshold policy is one choice: its parts must not mix with an earlier one's.
+            result[key] = merged({} if "policy" in value else result.get(key, {}), value)
+        elif value is not None:
+            result[key] = value
+    return result
+
+
+def _file_values(path: Path) -> dict[str, Any]:
+    return validated(Settings, read_toml(path), str(path), path.parent).model_dump(exclude_unset=True)
+
+
+def load_settings(config: Path | None = None, **options: Any) -> Settings:
+    """The folder's `smartai.toml`, then `config`, then `options`.
+
+    A `config` that names its own notes is a whole project, and stands alone.
+    """
+    values = _file_values(config) if config else {}
+    if "notes" in values and config:
+        values.setdefault("runs", config.parent / "runs")
+    elif Path(CONFIG_NAME).exists():
+        values = merged(_file_values(Path(CONFIG_NAME)), values)
+    other_notes = options.get("notes")
+    if other_notes and values.get("notes") and Path(other_notes).resolve() != values["notes"].resolve():
+        # The project's encounters describe the project's notes only.
+        values.pop("encounters", None)
+    return validated(Settings, merged(values, options), "options")

@@ -1,0 +1,136 @@
+"""Writing results: whole or not at all, and readable by their owner only."""
+
+import hashlib
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from smartai.errors import InputError
+
+TABLE_FORMATS = (".csv", ".parquet", ".jsonl")
+FORMULA_START = r"[=+\-@\t\r]"
+_HARMLESS = r"^([+\-][0-9.]*|[^=+\-@\t\r](?s:.*))?$"
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """Yield a private sibling of `path`, which takes its place only if the block ends well."""
+    if path.is_dir():
+        raise InputError(f"{path}: is a folder. Name a file to write.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    handle, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.", suffix=".partial")
+    os.close(handle)
+    try:
+        yield Path(name)
+        Path(name).replace(path)
+    finally:
+        Path(name).unlink(missing_ok=True)
+
+
+@contextmanager
+def whole_folder(path: Path) -> Iterator[Path]:
+    """The same for a folder. What was at `path` is replaced, so callers check that first."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    holder = Path(tempfile.mkdtemp(dir=path.parent, prefix=f".{path.name}.", suffix=".partial"))
+    try:
+        (holder / "new").mkdir(mode=0o700)
+        yield holder / "new"
+        if path.exists():
+            path.rename(holder / "old")
+        (holder / "new").rename(path)
+    finally:
+        shutil.rmtree(holder)
+
+
+def require_unused(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder}: already exists. Choose another --out, or remove it first.")
+
+
+def write_text(path: Path, text: str) -> None:
+    with whole_file(path) as partial:
+        partial.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def value_digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def check_table_path(path: Path, *inputs: Path | None) -> None:
+    """Refuse an output that cannot be written, or that would replace an input, before any work is done."""
+    if path.suffix.lower() not in TABLE_FORMATS:
+        raise InputError(f"{path}: unknown output format. End the name with {', '.join(TABLE_FORMATS)}.")
+    if any(source and source.resolve() == path.resolve() for source in inputs):
+        raise InputError(f"{path}: is also an input. Choose another name for the output.")
+
+
+def _inert(column: Any) -> Any:
+    """Prefix an apostrophe to text that a spreadsheet would run. The table reader takes it off ids again."""
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
+        return column
+    if not pc.any(pc.is_in(pc.utf8_slice_codeunits(column, 0, 1), pa.array(list("=+-@\t\r")))).as_py():
+        return column
+    guarded = pc.utf8_replace_slice(column, 0, 0, "'")
+    return pc.if_else(pc.match_substring_regex(column, _HARMLESS), column, guarded)
+
+
+def write_table(path: Path, parts: Iterable[Any]) -> int:
+    """Stream Arrow tables or DataFrames of one schema to a file, and count the rows. Needs one part."""
+    check_table_path(path)
+    tables = (p if isinstance(p, pa.Table) else pa.Table.from_pandas(p, preserve_index=False) for p in parts)
+    first = next(tables)
+    rows = 0
+    with whole_file(path) as partial, _writer(partial, path.suffix.lower(), first.schema) as write:
+        for table in chain([first], tables):
+            write(table)
+            rows += len(table)
+    return rows
+
+
+@contextmanager
+def _writer(path: Path, suffix: str, schema: Any) -> Iterator[Any]:
+    if suffix == ".parquet":
+        import pyarrow.parquet as pq
+
+        with pq.ParquetWriter(path, schema) as parquet:
+            yield lambda table: parquet.write_table(table.cast(schema))
+        return
+    import pyarrow.csv as csv
+
+    with path.open("wb") as stream:
+
+        def write_csv(table: Any) -> None:
+            safe = pa.table([_inert(column) for column in table.columns], names=table.column_names)
+            plain = not any(character in name for name in table.column_names for character in ',"\r\n')
+            options = csv.WriteOptions(include_header=not plain and stream.tell() == 0, batch_size=8192)
+            if plain and stream.tell() == 0:
+                stream.write((",".join(table.column_names) + "\n").encode())
+            csv.write_csv(safe, stream, options)
+
+        def write_lines(table: Any) -> None:
+            if len(table):
+                frame = table.to_pandas(integer_object_nulls=True)
+                text = frame.to_json(orient="records", lines=True, double_precision=15, date_format="iso")
+                stream.write(text.encode())
+
+        yield write_csv if suffix == ".csv" else write_lines

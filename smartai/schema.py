@@ -1,0 +1,17 @@
+"""The tables' columns, and array types shared by every layer."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Floats = NDArray[np.float64]
+
+NOTE_COLUMNS = ("text", "note_id", "time", "type")
+
+ASSERTIONS = ("negated", "historical", "uncertain", "hypothetical", "other_person")
+MEDICATION_CONTEXTS = ("allergy", "given", "prescribed")
+METRIC_COLUMNS = ("label", "group_by", "group", "metric", "value", "low", "high", "numerator", "denominator")
+
+SYNTHETIC_NOTICE = "Trained on synthetic data: it shows that the software works and must not guide care."
