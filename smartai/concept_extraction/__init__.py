@@ -1,0 +1,1 @@
+"""The one text engine: tokens, terms, sentences, sections, cues and assertion."""
