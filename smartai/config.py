@@ -60,7 +60,7 @@ class TrainSettings(Strict):
     features: Features = "cuis"
     assertion_in_token: bool = True
     max_tokens: Count | None = None
-    min_patients: Count = 5
+    min_patients: Count = 10
     aux: Literal["icd"] | None = None
     primary_weight: Share = 0.8
     init: Location | None = None
@@ -138,7 +138,6 @@ class Settings(Strict):
     blank_time: Literal["refuse", "include", "exclude"] = "refuse"
     date_only: Literal["refuse", "start-of-day", "end-of-day"] = "refuse"
     vocab: Location | None = None
-    matcher: Literal["builtin", "quickumls"] = "builtin"
     lexicons: list[Location] = []
     rules: list[Location] = []
     workers: Count | None = None

@@ -62,11 +62,10 @@ def _label_end(hashes: Array, forms: Array, first: int, stop: int) -> int:
 
 
 @kernel
-def _ends_sentence(tokens: Tokens, roles: Array, mark: int, first: int) -> bool:
-    """Whether the token `mark` closes a sentence that began at `first`."""
-    hashes, forms = tokens.hash, tokens.form
+def _ends_sentence(hashes: Array, forms: Array, roles: Array, mark: int, initial: bool) -> bool:
+    """Whether the token `mark` closes a sentence. `initial` is as in `H. pylori`."""
     following = forms[mark + 1]
-    if hashes[mark + 1] == CLOSE_QUOTE or mark == first:
+    if hashes[mark + 1] == CLOSE_QUOTE:
         return False
     if hashes[mark] == CLOSE_QUOTE:
         return hashes[mark - 1] in (PERIOD, BANG, QUESTION)
@@ -75,7 +74,7 @@ def _ends_sentence(tokens: Tokens, roles: Array, mark: int, first: int) -> bool:
         return following & SPACE != 0 and not forms[mark] & SPACE and not answered
     if hashes[mark] != PERIOD:
         return bool(hashes[mark] == BANG)
-    if forms[mark - 1] & WORD and tokens.end[mark - 1] - tokens.start[mark - 1] == 1:
+    if initial:
         return following & SPACE != 0 and following & CAPITAL != 0
     return not roles[mark - 1] & _ABBREVIATION
 
@@ -83,7 +82,7 @@ def _ends_sentence(tokens: Tokens, roles: Array, mark: int, first: int) -> bool:
 @kernel
 def find_layout(tokens: Tokens, roles: Array, mentions: Spans, candidates: Spans, extents: Array) -> Layout:
     """`candidates` are phrases that could be headers. No sentence ends inside a mention."""
-    hashes, forms, starts, bounds = tokens.hash, tokens.form, tokens.start, tokens.bounds
+    hashes, forms, starts, ends, bounds = tokens.hash, tokens.form, tokens.start, tokens.end, tokens.bounds
     size = len(hashes)
     sentences, sentence = np.empty(size + 1, np.int32), np.empty(size, np.int32)
     block, section = np.empty(size, np.int32), np.empty(size, np.int8)
@@ -103,19 +102,24 @@ def find_layout(tokens: Tokens, roles: Array, mentions: Spans, candidates: Spans
             opens = token == bounds[text]
             breaks = opens or form & BLANK_LINE != 0
             bullet = mark == BULLET or (form & (NEWLINE | WIDE_SPACE) != 0 and mark in (HYPHEN, STAR))
-            if form & NUMBER and form & SPACE and token + 1 < stop and tokens.end[token] - starts[token] < 3:
+            if form & NUMBER and form & SPACE and token + 1 < stop and ends[token] - starts[token] < 3:
                 numbered = hashes[token + 1] == PERIOD and form & (NEWLINE | WIDE_SPACE) != 0
                 bullet = numbered or (hashes[token + 1] == CLOSE and depth == 0)
-            if not breaks and token >= busy_until:
+            plain = not opens and not form & (NEWLINE | WIDE_SPACE) and forms[token - 1] & (WORD | NUMBER)
+            if not breaks and token >= busy_until and (bullet or in_field or not plain):
                 previous = hashes[token - 1]
                 joined = roles[token - 1] & _NEVER_LAST or roles[token] & (_NEVER_FIRST | _ANSWER)
-                if bullet or (not forms[token - 1] & (WORD | NUMBER) and _ends_sentence(tokens, roles, token - 1, first)):
+                stopped = False
+                if previous in (PERIOD, BANG, QUESTION, CLOSE_QUOTE) and token - 1 > first:
+                    initial = forms[token - 2] & WORD != 0 and ends[token - 2] - starts[token - 2] == 1
+                    stopped = _ends_sentence(hashes, forms, roles, token - 1, initial)
+                if bullet or stopped:
                     breaks = True
                 elif form & (NEWLINE | WIDE_SPACE) and _label_end(hashes, forms, token, stop) >= 0:
                     breaks = True
                 elif form & NEWLINE:
                     same_case = not form & CAPITAL or form & forms[token - 1] & ALL_CAPS
-                    long_line = tokens.end[token - 1] - starts[line_start] >= _WRAPPED_LINE_BYTES
+                    long_line = ends[token - 1] - starts[line_start] >= _WRAPPED_LINE_BYTES
                     breaks = not joined and not (same_case and long_line and form & (WORD | NUMBER))
                 elif form & WIDE_SPACE:
                     breaks = not joined and previous != COLON and form & (CAPITAL | ALL_CAPS) == CAPITAL

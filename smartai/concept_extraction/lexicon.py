@@ -81,5 +81,5 @@ def _terms(concept: Concept, group: Group, parser: Parser, origin: str) -> Itera
         if not tags and concept.name_is_term:
             texts.insert(0, concept.name.lower())
         for text in filter(None, texts):
-            correct = group.correct_spelling and "ambiguous" not in tags
+            correct = group.correct_spelling and not tags
             yield Term(text, cui, concept.name, tuple(sorted({*shared, *tags})), correct)

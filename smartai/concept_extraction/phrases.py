@@ -87,10 +87,16 @@ def build_table(
     return PhraseTable(read_only(table.keys), read_only(table.values))
 
 
+def distinct(keys: Array) -> Array:
+    """Sorts in place, which for tens of millions of keys is far quicker and smaller than `np.unique`."""
+    keys.sort()
+    return keys[np.r_[True, keys[1:] != keys[:-1]][: len(keys)]]
+
+
 def split_keys(hashes: Array, bounds: Array) -> tuple[Array, Array]:
     """The keys of whole phrases, none of which may be empty, and of their prefixes."""
     keys = phrase_keys(hashes, bounds)
-    return keys[bounds[1:] - 1], np.unique(np.delete(keys, bounds[1:] - 1))
+    return keys[bounds[1:] - 1], distinct(np.delete(keys, bounds[1:] - 1))
 
 
 @kernel

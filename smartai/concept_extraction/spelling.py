@@ -19,6 +19,7 @@ from smartai.schema import Array
 SHORTEST_NAME = 6
 _ANY_SLIP_FROM, _TWO_VOWELS_FROM, _TWO_SLIPS_FROM, _LONGEST_NAME = 7, 8, 13, 30
 _VOWELS = sum(1 << ord(vowel) - ord("a") for vowel in "aeiouy")
+_REMEMBERED = 1 << 14
 _STRETCH = re.compile(r"(.)\1{2,}")
 
 
@@ -47,24 +48,23 @@ def prepare_names(words: Sequence[str]) -> Names:
 
 
 @kernel
-def _slips(word: Array, name: Array) -> int:
-    """Edit distance, with a swap of neighbours as one edit."""
-    cost = np.zeros((len(word) + 1, len(name) + 1), np.int64)
-    for i in range(len(word) + 1):
-        for j in range(len(name) + 1):
-            if i == 0 or j == 0:
-                cost[i, j] = i + j
-                continue
+def _slips(word: Array, name: Array, cost: Array) -> int:
+    """Edit distance, with a swap of neighbours as one edit; exact up to 2. `cost` is scratch space."""
+    for i in range(1, len(word) + 1):
+        lowest = i
+        for j in range(1, len(name) + 1):
             best = min(cost[i - 1, j] + 1, cost[i, j - 1] + 1, cost[i - 1, j - 1] + (word[i - 1] != name[j - 1]))
             if i > 1 and j > 1 and word[i - 1] == name[j - 2] and word[i - 2] == name[j - 1]:
                 best = min(best, cost[i - 2, j - 2] + 1)
-            cost[i, j] = best
-    return int(cost[-1, -1])
+            cost[i, j], lowest = best, min(lowest, best)
+        if lowest > 2:
+            return lowest
+    return int(cost[len(word), len(name)])
 
 
 @kernel
-def _means(word: Array, name: Array, same_letters: bool) -> bool:
-    slips = _slips(word, name)
+def _means(word: Array, name: Array, same_letters: bool, cost: Array) -> bool:
+    slips = _slips(word, name, cost)
     if len(name) < _ANY_SLIP_FROM:
         return slips <= 1 and same_letters
     if slips <= (2 if len(name) >= _TWO_SLIPS_FROM else 1):
@@ -83,8 +83,14 @@ def _near_names(tokens: Tokens, names: Names) -> tuple[Array, Array]:
     letters, lengths, letter_sets, name_hashes, initials = names
     found, meant = np.empty(len(starts), np.int64), np.empty(len(starts), np.uint64)
     word = np.empty(_LONGEST_NAME, np.int64)
+    cost = np.arange(_LONGEST_NAME).reshape(-1, 1) + np.arange(_LONGEST_NAME)
+    cleared = np.zeros(_REMEMBERED, np.uint64)  # most words come again
     count = 0
     for token in range(len(starts)):
+        slot = hashes[token] % np.uint64(_REMEMBERED)
+        if cleared[slot] == hashes[token]:
+            continue
+        cleared[slot] = hashes[token]
         length = ends[token] - starts[token]
         if length < SHORTEST_NAME or length >= _LONGEST_NAME or not forms[token] & WORD:
             continue
@@ -102,9 +108,9 @@ def _near_names(tokens: Tokens, names: Names) -> tuple[Array, Array]:
                 continue
             if hashes[token] == name_hashes[row]:
                 break
-            if _means(word[:length], letters[row, : lengths[row]], letter_set == letter_sets[row]):
+            if _means(word[:length], letters[row, : lengths[row]], letter_set == letter_sets[row], cost):
                 found[count], meant[count] = token, name_hashes[row]
-                count += 1
+                count, cleared[slot] = count + 1, 0
                 break
     return found[:count], meant[:count]
 

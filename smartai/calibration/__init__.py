@@ -1,0 +1,1 @@
+"""Calibrators, thresholds and calibration statistics."""

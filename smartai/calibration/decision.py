@@ -1,0 +1,92 @@
+"""A label's calibrator and threshold together, fitted so that they can be reported on honestly."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from smartai.calibration.calibrators import Calibrator, Method, fit_calibrator
+from smartai.calibration.thresholds import choose_threshold, flag
+from smartai.config import ThresholdPolicy
+from smartai.schema import Array, Floats
+
+FEWEST_CASES = 10
+FEWEST_FOR_ISOTONIC = 50
+FOLDS = 5
+
+
+class Sample(NamedTuple):
+    """Rows with a known label and a score, for one label."""
+
+    scores: Floats
+    truth: Floats
+    weights: Floats
+    patients: Array
+    groups: Array
+
+    def take(self, rows: Array) -> "Sample":
+        return Sample._make(column[rows] for column in self)
+
+    @property
+    def rarer(self) -> int:
+        """The count of cases or of non-cases, whichever is smaller."""
+        return int(min(self.truth.sum(), (1 - self.truth).sum()))
+
+
+@dataclass(frozen=True)
+class Decision:
+    """Without a calibrator, scores pass through. `groups` overrides both parts for some subgroups."""
+
+    calibrator: Calibrator | None
+    threshold: float
+    groups: dict[str, "Decision"] = field(default_factory=dict)
+
+    def apply(self, scores: Floats, groups: Array | None = None) -> tuple[Floats, Floats]:
+        """Probabilities and flags."""
+        probabilities = self.calibrator(scores) if self.calibrator else scores.copy()
+        flags = flag(probabilities, self.threshold)
+        for name, own in self.groups.items():
+            rows = groups == name
+            probabilities[rows], flags[rows] = own.apply(scores[rows])
+        return probabilities, flags
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "calibrator": self.calibrator and asdict(self.calibrator),
+            "threshold": self.threshold if np.isfinite(self.threshold) else None,
+            "groups": {name: own.to_json() for name, own in self.groups.items()},
+        }
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Decision":
+        return cls(
+            stored["calibrator"] and Calibrator(**stored["calibrator"]),
+            np.inf if stored["threshold"] is None else float(stored["threshold"]),
+            {name: cls.from_json(own) for name, own in stored["groups"].items()},
+        )
+
+
+def fit_decision(sample: Sample, method: Method | None, policy: ThresholdPolicy) -> Decision:
+    calibrator = method and fit_calibrator(method, sample.scores, sample.truth, sample.weights)
+    scores = calibrator(sample.scores) if calibrator else sample.scores
+    return Decision(calibrator, choose_threshold(policy, sample.truth, scores, sample.weights))
+
+
+def patient_folds(patients: Array, truth: Floats, count: int, seed: int = 0) -> Array:
+    """A fold for each row, with patients kept whole and those who are cases spread evenly."""
+    patient = pd.factorize(patients, sort=True)[0]
+    is_case = np.bincount(patient, truth) > 0
+    order = np.lexsort((np.random.default_rng(seed).random(len(is_case)), is_case))
+    return np.asarray(np.argsort(order)[patient] % count)
+
+
+def cross_fit(sample: Sample, fit: Callable[[Sample], Decision]) -> tuple[Floats, Floats]:
+    """Each row's probability and flag from a decision fitted on other patients."""
+    folds = patient_folds(sample.patients, sample.truth, FOLDS)
+    probabilities, flags = np.full((2, len(folds)), np.nan)
+    for rows in (folds == fold for fold in range(FOLDS)):
+        if (others := sample.take(~rows)).rarer:
+            probabilities[rows], flags[rows] = fit(others).apply(sample.scores[rows], sample.groups[rows])
+    return probabilities, flags

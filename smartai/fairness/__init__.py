@@ -1,0 +1,1 @@
+"""Subgroups, their error rates, and mitigation."""

@@ -1,0 +1,1 @@
+"""Rates, curves and intervals: arrays in, numbers out."""

@@ -1,0 +1,1 @@
+"""Features and architectures. Only the modules that define networks import torch."""

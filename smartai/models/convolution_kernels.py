@@ -1,0 +1,90 @@
+"""The loops behind the fast convolution.
+
+A table holds, for a block of filters and each token, its product with each of the kernel's three positions.
+Row 0 is zeros, and stands beyond both ends of a sequence.
+"""
+
+import numpy as np
+
+from smartai.compiled import kernel, parallel_kernel, prange
+from smartai.schema import Array
+
+BLOCK = 64
+WIDTH = 3
+
+
+@kernel
+def framed_rows(ids: Array, bounds: Array, vocabulary_size: int) -> tuple[Array, Array]:
+    """The distinct ids, and each position's row of their table, with a 0 before and after each sequence."""
+    row_of = np.zeros(vocabulary_size, np.uint32)
+    distinct, rows = np.empty(min(len(ids), vocabulary_size), np.int64), np.zeros(len(ids) + len(bounds), np.uint32)
+    count = 0
+    for sequence in range(len(bounds) - 1):
+        for position in range(bounds[sequence], bounds[sequence + 1]):
+            if row_of[ids[position]] == 0:
+                distinct[count] = ids[position]
+                count += 1
+                row_of[ids[position]] = count
+            rows[position + sequence + 1] = row_of[ids[position]]
+    return distinct[:count], rows
+
+
+@kernel
+def _number(stored: np.float32 | np.uint16) -> np.float32:
+    """A float32 as it is, or a bfloat16 from its bits."""
+    if isinstance(stored, np.uint16):
+        return np.uint32(np.uint32(stored) << np.uint32(16)).view(np.float32)
+    return stored
+
+
+@parallel_kernel
+def pool(tables: Array, rows: Array, bounds: Array, parts: Array, first: int, maxima: Array, winners: Array) -> None:
+    """Each filter's highest window in each sequence, and where it is if `winners` has room.
+
+    `tables` are blocks `first` onwards. `parts` bounds runs of sequences of about equal work.
+    """
+    for part in prange(len(parts) - 1):
+        best, where = np.empty(BLOCK, np.float32), np.empty(BLOCK, np.int32)
+        for block in range(len(tables)):
+            table = tables[block]
+            for sequence in range(parts[part], parts[part + 1]):
+                best[:], where[:] = -1e30, 0
+                for at in range(bounds[sequence] + sequence + 1, bounds[sequence + 1] + sequence + 1):
+                    left, middle, right = rows[at - 1], rows[at], rows[at + 1]
+                    if len(winners):
+                        for i in range(BLOCK):
+                            value = _number(table[left, i]) + _number(table[middle, BLOCK + i])
+                            value += _number(table[right, 2 * BLOCK + i])
+                            where[i] = np.int32(at) if value > best[i] else where[i]
+                            best[i] = max(value, best[i])
+                    else:
+                        for i in range(BLOCK):
+                            value = _number(table[left, i]) + _number(table[middle, BLOCK + i])
+                            best[i] = max(value + _number(table[right, 2 * BLOCK + i]), best[i])
+                for i in range(BLOCK):
+                    maxima[sequence, (first + block) * BLOCK + i] = best[i]
+                    if len(winners):
+                        winners[(first + block) * BLOCK + i, sequence] = where[i]
+
+
+@parallel_kernel
+def spread_gradient(
+    gradient: Array, winners: Array, rows: Array, distinct: Array, embedding: Array, kernels: Array,
+    embedding_gradient: Array, kernel_gradient: Array, threads: int,
+) -> None:  # fmt: skip
+    """Only each filter's winning window has a gradient. A thread owns a share of the filters and of the rows."""
+    for thread in prange(threads):
+        for unit in range(gradient.shape[1]):
+            for sequence in range(len(gradient)):
+                scale = gradient[sequence, unit]
+                for offset in range(WIDTH if scale else 0):
+                    row = rows[winners[unit, sequence] + offset - 1]
+                    if row == 0:
+                        continue
+                    token = distinct[row - 1]
+                    if unit % threads == thread:
+                        for i in range(embedding.shape[1]):
+                            kernel_gradient[unit, offset, i] += scale * embedding[token, i]
+                    if row % threads == thread:
+                        for i in range(embedding.shape[1]):
+                            embedding_gradient[token, i] += scale * kernels[unit, offset, i]

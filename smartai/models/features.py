@@ -1,0 +1,90 @@
+"""Notes as named tokens: concepts with their assertion, words, or both in the order written."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from smartai.concept_extraction.extractor import Extractor
+from smartai.concept_extraction.reading import Reading
+from smartai.concept_extraction.tokens import span_texts
+from smartai.models.sequences import Sequences
+from smartai.schema import Array
+
+WORD_PREFIX = "word:"
+# A concept's token carries the first of these that holds.
+STATES = ("other_person", "hypothetical", "negated", "uncertain", "historical", "misused", "allergy", "given", "prescribed")
+_STATE_SLOTS = 16
+
+
+class NoteTokens(NamedTuple):
+    """For each note, ids into `names`; for each id, the engine's tokens that it spans."""
+
+    sequences: Sequences
+    names: list[str]
+    first: Array
+    last: Array
+    leaking_notes: Array
+    reading: Reading
+
+    def by_encounter(self, bounds: Array) -> Sequences:
+        return Sequences(self.sequences.ids, self.sequences.bounds[bounds])
+
+
+def _encoded(values: Any) -> tuple[Array, Any]:
+    encoded = values.dictionary_encode()
+    return np.asarray(encoded.indices), encoded.dictionary
+
+
+@dataclass(frozen=True)
+class Featurizer:
+    extractor: Extractor
+    kind: str = "cuis"
+    assertion_in_token: bool = True
+
+    def _concepts(self, reading: Reading) -> tuple[Array, list[str]]:
+        state = np.zeros(len(reading.flags), np.int64)
+        for number in range(len(STATES) if self.assertion_in_token else 0, 0, -1):
+            state[reading.flags & self.extractor.rules.flags.get(STATES[number - 1], 0) != 0] = number
+        ids, codes = _encoded(pa.array(reading.entries.astype(np.int64) * _STATE_SLOTS + state))
+        entries, states = np.divmod(np.asarray(codes), _STATE_SLOTS)
+        suffixes = ["", *(f"|{name}" for name in STATES)]
+        cuis = reading.concepts["cui"].take(entries).to_pylist()
+        return ids, [cui + suffixes[state] for cui, state in zip(cuis, states.tolist(), strict=True)]
+
+    def tokens(self, texts: Any) -> NoteTokens:
+        """Screening scores written in a note are left out, since labels are made from them."""
+        reading = self.extractor.read(texts)
+        size = len(reading.tokens.hash)
+        ids, first, last, names = np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0, np.int32), []
+        if "cuis" in self.kind:
+            (ids, names), (first, last, _) = self._concepts(reading), reading.mentions
+        if "words" in self.kind:
+            every = np.arange(size, dtype=np.int32)
+            word_ids, words = _encoded(pc.utf8_lower(span_texts(reading.tokens, every, every + 1)))
+            ids = np.insert(word_ids + np.int32(len(names)), first, ids)
+            first, last = np.insert(every, first, first), np.insert(every + 1, first, last)
+            names = [*names, *(WORD_PREFIX + word for word in words.to_pylist())]
+        leaks = self.extractor.group_hits(reading, "screening_score")
+        if len(leaks.first):
+            hidden = np.cumsum(np.bincount(leaks.first, minlength=size + 1) - np.bincount(leaks.last, minlength=size + 1))
+            kept = hidden[first] == 0
+            ids, first, last = ids[kept], first[kept], last[kept]
+        sequences = Sequences(np.require(ids, np.int32, "W"), np.searchsorted(first, reading.tokens.bounds))
+        return NoteTokens(sequences, names, first, last, np.unique(reading.note_of(leaks.first)), reading)
+
+    def display_names(self, tokens: Sequence[str]) -> list[str]:
+        """Tokens as a reader would name them, such as `Heroin (negated)`."""
+        concepts = self.extractor.vocabulary.concepts
+        parts = [token.partition("|") for token in tokens]
+        wanted = concepts.filter(pc.is_in(concepts["cui"], pa.array([cui for cui, _, _ in parts], pa.string())))
+        names = dict(zip(wanted["cui"].to_pylist()[::-1], wanted["name"].to_pylist()[::-1], strict=True))
+        return [
+            f'"{token.removeprefix(WORD_PREFIX)}"'
+            if token.startswith(WORD_PREFIX)
+            else names.get(cui, cui) + (f" ({state.replace('_', ' ')})" if state else "")
+            for token, (cui, _, state) in zip(tokens, parts, strict=True)
+        ]
