@@ -74,6 +74,10 @@ def value_digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
 
 
+def array_digest(*arrays: Any) -> str:
+    return value_digest([hashlib.sha256(array.tobytes()).hexdigest() for array in arrays])
+
+
 def check_table_path(path: Path, *inputs: Path | None) -> None:
     """Refuse an output that cannot be written, or that would replace an input, before any work is done."""
     if path.suffix.lower() not in TABLE_FORMATS:

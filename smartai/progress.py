@@ -16,7 +16,7 @@ log = logging.getLogger("smartai")
 
 
 @contextmanager
-def progress(description: str, total: int | None) -> Iterator[Callable[[int], None]]:
+def progress(description: str, total: int | None, transient: bool = False) -> Iterator[Callable[[int], None]]:
     """Yield a function that advances a bar. The bar shows only where informative messages are on."""
     if not log.isEnabledFor(logging.INFO):
         yield lambda _: None
@@ -24,8 +24,12 @@ def progress(description: str, total: int | None) -> Iterator[Callable[[int], No
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
+    console = Console(stderr=True)
+    if not console.is_terminal and transient:
+        yield lambda _: None
+        return
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
+    with Progress(*columns, console=console, redirect_stdout=False, transient=transient) as bar:
         task = bar.add_task(description, total=total)
         yield lambda amount: bar.advance(task, amount)
         if total is None:

@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from smartai.cohort.labels import patient_keys
 from smartai.cohort.sheet import Sheet
 from smartai.cohort.tables import ROW, Source, read_batches, source_name
 from smartai.cohort.text_store import TextStore, bounds_of
@@ -66,6 +67,14 @@ class Cohort:
         notes = self.notes[self.notes["encounter"].isin(encounters)].reset_index(drop=True)
         notes["encounter"] = np.searchsorted(encounters, notes["encounter"])
         return replace(self, encounters=self.encounters.take(encounters), notes=notes)
+
+    def by_patient(self) -> tuple["Cohort", Array]:
+        """A cohort with one row for each patient, holding all their notes, and each encounter's row in it."""
+        owner = pd.factorize(patient_keys(self.encounters))[0]
+        notes = self.notes.assign(encounter=owner[self.notes["encounter"]])
+        notes = notes.sort_values(["encounter", "filed"], kind="stable", ignore_index=True)
+        patients = self.encounters.take(np.unique(owner, return_index=True)[1])
+        return replace(self, encounters=patients, notes=notes), owner
 
     def batches(self, size: int = BATCH_BYTES) -> Iterator[NoteBatch]:
         """Whole encounters, about `size` bytes at a time."""
@@ -170,7 +179,7 @@ def _windowed(
         )
     counts = {"notes of encounters that are not in the encounters table": int((encounter < 0).sum())}
     notes, encounter = notes.take(np.flatnonzero(encounter >= 0)), encounter[encounter >= 0]
-    frame = notes.frame[["note_id", "_blank", *_STORED]].assign(encounter=encounter, filed=0, hours=np.nan)
+    frame = notes.frame[["encounter_id", "note_id", "_blank", *_STORED]].assign(encounter=encounter, filed=0, hours=np.nan)
     remarks = []
     if "time" in notes:
         filed = read_times(notes, "time", settings)

@@ -1,5 +1,6 @@
 """One reader for every table: files or DataFrames in, batches of text columns under our names out."""
 
+import fnmatch
 import glob
 import io
 import json
@@ -37,7 +38,7 @@ def source_name(source: Source, role: str) -> str:
 
 
 def read_batches(source: Source, needs: Sequence[str], settings: Settings, role: str) -> Iterator[Any]:
-    """Yield Arrow tables of text, never null, with a `_row` column. `needs` must all be there."""
+    """Yield Arrow tables of text, never null, with a `_row` column. `needs` are names or patterns."""
     ours = {column_key(theirs): column_key(name) for name, theirs in settings.columns.items()}
 
     def renamed(names: Sequence[str]) -> list[str]:
@@ -48,7 +49,7 @@ def read_batches(source: Source, needs: Sequence[str], settings: Settings, role:
 
     def score(names: Sequence[str]) -> int:
         found = set(renamed(names))
-        return len(found & {*needs, *NOTE_COLUMNS, *_ID_COLUMNS}) if needs[0] in found else 0
+        return len(found & {*needs, *NOTE_COLUMNS, *_ID_COLUMNS}) + 1 if fnmatch.filter(found, needs[0]) else 0
 
     rows = 0
     for part in _parts(source):
@@ -178,7 +179,7 @@ def _as_text(column: Any) -> Any:
 
 def _named(table: Any, names: list[str], needs: Sequence[str], origin: str, first_row: int) -> Any:
     for need in needs:
-        if need not in names:
+        if not fnmatch.filter(names, need):
             raise InputError(
                 f"{origin}: no column '{need}'. Rename yours, or map it in smartai.toml under [columns]: "
                 f'{need} = "YOUR_NAME".'

@@ -64,9 +64,13 @@ class Extractor:
         vocabulary = Vocabulary.load(settings.vocab) if settings.vocab else Vocabulary.builtin(settings.lexicons)
         return cls(vocabulary, [*builtin_rules(), *map(read_rules, settings.rules)])
 
+    @staticmethod
+    def fingerprint_of(vocabulary: Vocabulary, rules: Any) -> str:
+        return value_digest([ENGINE_VERSION, vocabulary.fingerprint, rules])
+
     @cached_property
     def fingerprint(self) -> str:
-        return value_digest([ENGINE_VERSION, self.vocabulary.fingerprint, self.rules.sources])
+        return self.fingerprint_of(self.vocabulary, self.rules.sources)
 
     def _is_known(self, hashes: Array) -> Array:
         in_rules: Array = word_symbols(self._compiled.automaton, hashes) > 0

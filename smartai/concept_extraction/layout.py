@@ -31,8 +31,8 @@ from smartai.concept_extraction.tokens import (
 from smartai.schema import Array
 
 # The parts that a word can play in layout; the rules list the words.
-ROLES = {"abbreviations": 1, "never_last": 2, "never_first": 4, "answers": 8, "sublabels": 16}
-_ABBREVIATION, _NEVER_LAST, _NEVER_FIRST, _ANSWER, _SUBLABEL = ROLES.values()
+ROLES = {"abbreviations": 1, "never_last": 2, "never_first": 4, "answers": 8, "sublabels": 16, "titles": 32}
+_ABBREVIATION, _NEVER_LAST, _NEVER_FIRST, _ANSWER, _SUBLABEL, _TITLE = ROLES.values()
 # How far a section runs when its text starts on the header's own line.
 EXTENTS = {"next_header": 0, "line": 1, "sentence": 2}
 _NEXT_HEADER, _LINE, _SENTENCE = EXTENTS.values()
@@ -74,9 +74,9 @@ def _ends_sentence(hashes: Array, forms: Array, roles: Array, mark: int, initial
         return following & SPACE != 0 and not forms[mark] & SPACE and not answered
     if hashes[mark] != PERIOD:
         return bool(hashes[mark] == BANG)
-    if initial:
+    if initial or roles[mark - 1] & _ABBREVIATION:
         return following & SPACE != 0 and following & CAPITAL != 0
-    return not roles[mark - 1] & _ABBREVIATION
+    return not roles[mark - 1] & _TITLE
 
 
 @kernel

@@ -23,6 +23,7 @@ from smartai.schema import Array
 DATA = Path(__file__).with_name("data")
 _BUILTIN = ("words", "sections", "senses", "assertion", "results", "substance_use", "medicines")
 _MAX_NAMES = 63
+Role = Literal["abbreviations", "titles", "never_last", "never_first", "answers", "sublabels"]
 
 
 class Effect(Strict):
@@ -58,7 +59,7 @@ class RuleFile(Strict):
     tags: list[str] = []
     lists: dict[str, str] = {}
     numbers: dict[str, float] = {}
-    layout: dict[Literal["abbreviations", "never_last", "never_first", "answers", "sublabels"], str] = {}
+    layout: dict[Role, str] = {}
     section: list[Section] = []
     cue: list[Cue] = []
 

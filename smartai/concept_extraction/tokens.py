@@ -27,7 +27,7 @@ _QUOTE, _APOSTROPHE = ord('"'), ord("'")
 
 _MARK, _LOWER, _UPPER, _DIGIT, _BLANK, _TAB, _BREAK, _RETURN, _INVISIBLE = range(9)
 _SEED, _PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x9E3779B97F4A7C15)
-_SAME_MARK = {"‐‑‒–—―−": "-", "’ʼ`´": "'", "·▪●◦■○➢►": "•", "☑✓✔✗✘": "☒", "□": "☐", "≥": ">", "≤": "<"}
+_SAME_MARK = {"‐‑‒–—―": "-", "’ʼ`´": "'", "·▪●◦■○➢►": "•", "☑✓✔✗✘": "☒", "□": "☐", "≥": ">", "≤": "<"}
 
 
 def _character_tables() -> tuple[Array, Array]:

@@ -1,0 +1,113 @@
+"""The one path from notes to scores: window, extract, encode, score, calibrate, flag."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from smartai.bundle import Bundle, Calibration
+from smartai.cohort.cohort import Cohort, read_cohort
+from smartai.cohort.sheet import Sheet
+from smartai.cohort.tables import Source
+from smartai.config import Settings
+from smartai.errors import InputError
+from smartai.fairness.groups import group_of
+from smartai.models.token_model import TokenModel
+from smartai.progress import log, map_in_order, progress
+from smartai.schema import Array, Floats
+from smartai.tasks import Task, task_named
+
+
+def units_of(cohort: Cohort, task: Task) -> tuple[Cohort, Array]:
+    """What a task scores, and each encounter's row among those."""
+    return cohort.by_patient() if task.unit == "patient" else (cohort, np.arange(len(cohort.encounters)))
+
+
+def decide(calibration: Calibration, raw: Floats, encounters: Sheet) -> tuple[Floats, Floats]:
+    """Final scores and flags from raw scores, with a column for each of the calibration's labels."""
+    groups = None
+    if calibration.by:
+        if calibration.by not in encounters and not (calibration.by == "race_ethnicity" and "race" in encounters):
+            raise InputError(f"{encounters.name}: no column for '{calibration.by}', by which the model is calibrated.")
+        groups = group_of(encounters, calibration.by, calibration.age_bands)
+    results = [decision.apply(raw[:, i], groups) for i, decision in enumerate(calibration.decisions.values())]
+    return np.column_stack([scores for scores, _ in results]), np.column_stack([flags for _, flags in results])
+
+
+class Screener:
+    """Scores encounters. A flag asks for a confirmatory screen; it is not a diagnosis."""
+
+    def __init__(
+        self,
+        task: Task,
+        model: TokenModel,
+        calibration: Calibration,
+        window_hours: float | None,
+        settings: Settings,
+        synthetic: bool = False,
+    ) -> None:
+        self.task, self.model, self.calibration = task, model, calibration
+        self.window_hours, self.settings, self.synthetic = window_hours, settings, synthetic
+        self.labels = list(calibration.decisions)
+
+    @classmethod
+    def load(cls, path: Path | str | Bundle, settings: Settings | None = None) -> "Screener":
+        """Open a run or its bundle. `settings` say how the site's tables are read."""
+        bundle, settings = path if isinstance(path, Bundle) else Bundle(path), settings or Settings()
+        card = bundle.card
+        if settings.window_hours not in (None, card.window_hours):
+            trained = f"{card.window_hours:g} hours" if card.window_hours else "none"
+            raise InputError(
+                f"{bundle.folder}: the model's window is {trained}, and window_hours is {settings.window_hours:g}. "
+                "Drop the setting, or train with it."
+            )
+        calibration = bundle.calibration or bundle.uncalibrated
+        return cls(task_named(card.task), bundle.model, calibration, card.window_hours, settings, card.synthetic)
+
+    @property
+    def score_type(self) -> str:
+        calibrated = [decision.calibrator is not None for decision in self.calibration.decisions.values()]
+        return "calibrated" if all(calibrated) else "partly_calibrated" if any(calibrated) else "uncalibrated"
+
+    def read(self, notes: Source, encounters: Source | None = None, labels: Sequence[str] = ()) -> Cohort:
+        """Read both tables under this screener's window. `labels` are label columns that will be needed."""
+        rolled_up = labels if self.task.unit in ("note", "sentence") else ()
+        cohort = read_cohort(notes, encounters, self.settings, self.window_hours, note_labels=rolled_up)
+        for line in cohort.summary():
+            log.info(line)
+        return cohort
+
+    def raw_scores(self, cohort: Cohort) -> Floats:
+        """Scores before calibration; NaN for an encounter with no text."""
+        units, owner = units_of(cohort, self.task)
+        parts, truncated = [], 0
+        with progress("Scoring", len(units.encounters)) as advance:
+            for prepared in map_in_order(self.model.prepare, units.batches(), self.settings.workers):
+                parts.append(self.model.scores(prepared.sequences))
+                truncated += prepared.truncated
+                advance(len(parts[-1]))
+        if truncated:
+            log.warning(f"{truncated:,} encounters were cut at the model's {self.model.max_tokens:,} tokens.")
+        raw = np.concatenate(parts)
+        raw[units.note_counts == 0] = np.nan
+        return np.asarray(raw[owner])
+
+    def table(self, encounters: Sheet, raw: Floats) -> pd.DataFrame:
+        """The scores table for raw scores."""
+        scores, flags = decide(self.calibration, raw, encounters)
+        columns = {
+            "encounter_id": encounters.frame["encounter_id"],
+            "status": np.where(np.isnan(raw).all(axis=1), "not_scored", "scored"),
+        }
+        for i, label in enumerate(self.labels):
+            columns |= {f"{label}_score": scores[:, i], f"{label}_flag": pd.array(flags[:, i], "Int8")}
+        columns["score_type"] = self.score_type
+        if self.synthetic:
+            columns["trained_on"] = "synthetic"
+        return pd.DataFrame(columns)
+
+    def screen(self, notes: Source, encounters: Source | None = None) -> pd.DataFrame:
+        """One row for every encounter. Each table is a DataFrame or a path."""
+        cohort = self.read(notes, encounters)
+        return self.table(cohort.encounters, self.raw_scores(cohort))

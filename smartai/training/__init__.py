@@ -1,0 +1,1 @@
+"""Training and tuning. Only this package imports Lightning and Optuna."""

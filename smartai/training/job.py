@@ -1,0 +1,186 @@
+"""Everything that training needs, read, checked and split once, and the run that it ends in."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from smartai.bundle import Bundle, Card
+from smartai.calibration.thresholds import choose_threshold
+from smartai.cohort.cohort import Cohort, read_cohort
+from smartai.cohort.icd import code_groups, coded
+from smartai.cohort.labels import has_label, patient_keys, read_labels, read_weights
+from smartai.cohort.tables import column_key
+from smartai.concept_extraction.extractor import Extractor
+from smartai.config import Settings, ThresholdPolicy
+from smartai.errors import InputError
+from smartai.files import array_digest, value_digest
+from smartai.models.features import Featurizer
+from smartai.models.sequences import Sequences
+from smartai.models.token_model import TokenModel
+from smartai.progress import log
+from smartai.schema import Array, Floats
+from smartai.screening import units_of
+from smartai.tasks import Task, task_named
+from smartai.training.encoding import encode, shared_tokens
+from smartai.training.splits import SELECTION, TRAINING, VALIDATION, split_encounters
+from smartai.validation.runs import save_run
+
+CACHE = ".smartai-cache"
+
+
+@dataclass(frozen=True)
+class Data:
+    """Rows of the cohort as a model sees them."""
+
+    sequences: Sequences
+    tokens: list[str]
+    truncated: int
+    leaking_notes: int
+    digest: str
+
+
+@dataclass(frozen=True)
+class Job:
+    settings: Settings
+    task: Task
+    labels: list[str]
+    cohort: Cohort
+    truth: Floats
+    auxiliary: Floats
+    split: Array
+    patients_in_both: int
+    window_hours: float | None
+    cache: Path
+    start: Bundle | None
+
+    @cached_property
+    def weights(self) -> Floats:
+        return read_weights(self.cohort.encounters)
+
+    @cached_property
+    def units(self) -> tuple[Cohort, Array]:
+        return units_of(self.cohort, self.task)
+
+    @cached_property
+    def has_text(self) -> Array:
+        units, owner = self.units
+        return np.asarray(units.note_counts[owner] > 0)
+
+    def rows(self, split: str) -> Array:
+        """A split's rows with text and a label, by id, so that the order of the files changes nothing."""
+        rows = np.flatnonzero((self.split == split) & self.has_text & ~np.isnan(self.truth).all(axis=1))
+        return np.asarray(rows[self.cohort.ids.iloc[rows].argsort().to_numpy()])
+
+    @cached_property
+    def featurizer(self) -> Featurizer:
+        if self.start:
+            return self.start.model.featurizer
+        train = self.settings.train
+        return Featurizer(Extractor.from_settings(self.settings), train.features, train.assertion_in_token)
+
+    @cached_property
+    def data(self) -> Data:
+        """The vocabulary comes from training rows only."""
+        train, (units, owner) = self.settings.train, self.units
+        encoded = encode(units, self.featurizer, self.cache, self.settings.workers)
+        if encoded.leaking_notes:
+            log.warning(
+                f"{encoded.leaking_notes:,} notes hold an AUDIT or DAST score, so the label has leaked into the text. "
+                "Those words are kept from the model, now and when it screens."
+            )
+        rows = self.rows(TRAINING)
+        tokens = shared_tokens(encoded, owner[rows], patient_keys(self.cohort.encounters)[rows], train.min_patients)
+        if self.start:
+            tokens = list(dict.fromkeys([*self.start.model.tokens, *tokens]))
+        if not tokens:
+            raise InputError(f"{self.settings.notes}: the training notes share no concepts. Try --features words.")
+        index = {token: number for number, token in enumerate(tokens)}
+        codes = np.array([index.get(name, -1) for name in encoded.names])
+        truncated = int((encoded.sequences.lengths > (train.max_tokens or np.inf)).sum())
+        if truncated:
+            log.warning(f"{truncated:,} encounters are cut at {train.max_tokens:,} tokens.")
+        targets = array_digest(self.truth, self.auxiliary, self.weights, rows, self.rows(SELECTION))
+        digest = value_digest([encoded.digest, targets, tokens, self.start and self.start.manifest.weights_digest])
+        return Data(encoded.sequences.take(owner, codes, train.max_tokens), tokens, truncated, encoded.leaking_notes, digest)
+
+    def save(self, model: TokenModel, folder: Path, facts: dict[str, Any]) -> None:
+        """Score the held-out rows, choose thresholds on the selection split, and write the run."""
+        held_out = np.flatnonzero((self.split != TRAINING) & self.has_text)
+        raw = np.full(self.truth.shape, np.nan)
+        raw[held_out] = model.scores(self.data.sequences.take(held_out))
+        selection = self.rows(SELECTION)
+        thresholds = {}
+        for i, label in enumerate(self.labels):
+            truth, scores = self.truth[selection, i], raw[selection, i]
+            thresholds[label] = choose_threshold(ThresholdPolicy(), truth, scores, self.weights[selection])
+        train = self.settings.train
+        training = {
+            "smartai": version("smartai-screen"),
+            "settings": train.model_dump(mode="json", exclude={"init"}),
+            "fine_tuned": self.start is not None,
+            "encounters": {split: len(self.rows(split)) for split in (TRAINING, SELECTION, VALIDATION)},
+            "cases": {label: int(np.nansum(self.truth[self.rows(TRAINING), i])) for i, label in enumerate(self.labels)},
+            "patients_in_both": self.patients_in_both,
+            "tokens": len(self.data.tokens),
+            "truncated": self.data.truncated,
+            "leaking_notes": self.data.leaking_notes,
+            "reading": self.cohort.summary(),
+            **facts,
+        }
+        card = Card(
+            task=self.task.name,
+            labels=self.labels,
+            arch=model.network.shape.arch,
+            window_hours=self.window_hours,
+            thresholds=thresholds,
+            synthetic=self.cohort.synthetic or bool(self.start and self.start.card.synthetic),
+            weak_labels=self.settings.weak_labels is not None,
+            created=datetime.now(UTC).isoformat(timespec="seconds"),
+            training=training,
+        )
+        save_run(folder, card, model, self.cohort, self.split, self.truth, raw, self.settings)
+
+
+def _require_cases(job: Job) -> None:
+    name = job.cohort.encounters.name
+    for i, label in enumerate(job.labels):
+        for value, kind in ((1, "cases"), (0, "non-cases")):
+            total = int((job.truth[job.has_text, i] == value).sum())
+            if not total:
+                raise InputError(f"{name}, label '{label}': has no {kind}. Leave it out with --labels, or add some.")
+            for split in (TRAINING, SELECTION):
+                if not (job.truth[job.rows(split), i] == value).any():
+                    raise InputError(
+                        f"{name}, label '{label}': none of its {total} {kind} is in the {split} split. "
+                        "Leave it out with --labels, or add more."
+                    )
+
+
+def prepare_job(settings: Settings, out: Path) -> Job:
+    if settings.notes is None:
+        raise InputError("No notes to train on. Give --notes, or set `notes` in smartai.toml.")
+    start = Bundle(settings.train.init) if settings.train.init else None
+    task = task_named(start.card.task if start and "task" not in settings.model_fields_set else settings.task)
+    chosen = list(dict.fromkeys(map(column_key, settings.labels)))
+    labels = chosen or (start.card.labels if start else list(task.labels))
+    window = settings.window_hours or (start.card.window_hours if start else task.window_hours(settings))
+    rolled_up = labels if task.unit in ("note", "sentence") else ()
+    cohort = read_cohort(settings.notes, settings.encounters, settings, window, note_labels=rolled_up)
+    if not chosen and task.name == "drugs":
+        labels = [label for label in labels if has_label(cohort.encounters, label)] or labels
+    truth = read_labels(cohort.encounters, labels, settings.weak_labels == "icd")
+    auxiliary = coded(cohort.encounters, code_groups("auxiliary")) if settings.train.aux else truth[:, :0]
+    split, overlap = split_encounters(cohort.encounters, truth, settings)
+    job = Job(settings, task, labels, cohort, truth, auxiliary, split, overlap, window, out.parent / CACHE, start)
+    _require_cases(job)
+    sizes = ", ".join(f"{len(job.rows(name)):,} {name}" for name in (TRAINING, SELECTION, VALIDATION))
+    lines = [*cohort.summary(), f"Labelled encounters: {sizes}; {np.isnan(truth).all(axis=1).sum():,} have no label."]
+    lines += [f"{overlap:,} validation patients also have an encounter before the date."] * bool(overlap)
+    for line in lines:
+        log.info(line)
+    return job

@@ -1,0 +1,1 @@
+"""Held-out predictions, and every statistic that is reported on them."""

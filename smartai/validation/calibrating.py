@@ -1,0 +1,83 @@
+"""Fitting a run's calibration, and the cross-fitted scores that report on it."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from smartai.bundle import Calibration
+from smartai.calibration.calibrators import Method
+from smartai.calibration.decision import FEWEST_CASES, FEWEST_FOR_ISOTONIC, Decision, cross_fit
+from smartai.config import ThresholdPolicy
+from smartai.errors import InputError, suggestion
+from smartai.fairness.groups import group_of
+from smartai.fairness.mitigation import Mitigation, fit_mitigated
+from smartai.validation.runs import KEY, Run, columns_of
+from smartai.validation.scored import Scored
+
+
+def refit(
+    scored: Scored, policies: dict[str, ThresholdPolicy], method: Method | None, mitigation: Mitigation | None
+) -> tuple[Scored, dict[str, Decision]]:
+    """Decisions fitted on every row, and the cohort with cross-fitted scores and flags.
+
+    A label with too few cases is left as it was.
+    """
+    fairness = scored.settings.fairness
+    groups = group_of(scored.encounters, fairness.mitigate_by, fairness.age_bands) if mitigation else None
+    scores, flags, decisions = scored.scores.copy(), scored.flags.copy(), {}
+    for i, label in enumerate(scored.labels):
+        rows, sample = scored.sample(label, groups)
+        if sample.rarer >= FEWEST_CASES:
+            used: Method | None = "logistic" if method and sample.rarer < FEWEST_FOR_ISOTONIC else method
+            fit = partial(fit_mitigated, method=used, policy=policies[label], mitigation=mitigation)
+            try:
+                decisions[label] = fit(sample)
+                scores[:, i], flags[:, i] = decisions[label].apply(scored.raw[:, i], groups)
+                scores[rows, i], flags[rows, i] = cross_fit(sample, fit)
+            except InputError as error:
+                raise InputError(f"{label}: {error}") from None
+    thresholds = scored.thresholds | {label: decision.threshold for label, decision in decisions.items()}
+    calibrated = tuple(label for label, decision in decisions.items() if decision.calibrator)
+    return replace(scored, scores=scores, flags=flags, thresholds=thresholds, calibrated=calibrated), decisions
+
+
+def policies_of(scored: Scored) -> dict[str, ThresholdPolicy]:
+    chosen = scored.settings.calibration
+    for label in chosen.labels.keys() - set(scored.labels):
+        raise InputError(f"The model has no label '{label}' to set a threshold for. {suggestion(label, scored.labels)}")
+    return {label: chosen.labels.get(label, chosen.threshold) for label in scored.labels}
+
+
+def calibrate(run: Run, scored: Scored, mitigation: Mitigation | None) -> tuple[Scored, list[str]]:
+    """Fit and store the run's calibration. Returns the cross-fitted cohort, and what to tell the user."""
+    settings, policies = scored.settings, policies_of(scored)
+    result, fitted = refit(scored, policies, settings.calibration.method, mitigation)
+    cases = {label: scored.sample(label)[1].rarer for label in scored.labels}
+    if not fitted:
+        counts = ", ".join(f"{label} has {count}" for label, count in cases.items())
+        raise InputError(f"{scored.name}: calibration needs {FEWEST_CASES} cases, and {counts}. Give more with --notes.")
+    decisions, remarks = dict(run.bundle.uncalibrated.decisions), []
+    for i, label in enumerate(scored.labels):
+        decisions[label] = fitted.get(label, decisions[label])
+        calibrator = decisions[label].calibrator
+        if calibrator is None:
+            remarks.append(f"{label}: not calibrated, as it has {cases[label]} cases and needs {FEWEST_CASES}.")
+            if policies[label].policy == "off":
+                decisions[label], result.flags[:, i] = Decision(None, np.inf), result.flags[:, i] * 0
+        elif calibrator.method != settings.calibration.method:
+            remarks.append(f"{label}: logistic, as it has {cases[label]} cases and isotonic needs {FEWEST_FOR_ISOTONIC}.")
+    facts = {
+        "cohort": scored.name,
+        "encounters": int(scored.screened.sum()),
+        "policies": {label: policy.model_dump() for label, policy in policies.items()},
+        "mitigation": mitigation,
+    }
+    by = settings.fairness.mitigate_by if mitigation else None
+    held_out = columns_of("score", scored.labels, result.scores) | columns_of("flag", scored.labels, result.flags)
+    run.save_calibration(
+        Calibration(decisions, by, settings.fairness.age_bands, facts),
+        pd.DataFrame({KEY: scored.encounters.frame[KEY], **held_out}),
+    )
+    return result, remarks
