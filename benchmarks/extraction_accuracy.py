@@ -45,9 +45,7 @@ def social_history(path):
     ]
     events = pd.DataFrame(rows)
     found = best_mentions(Extractor(), events.text, zip(events.start, events.end, strict=True))
-    return events.assign(
-        answer=[m and ("none" if m.negated else "past" if m.historical else "current") for m in found]
-    )
+    return events.assign(answer=[m and ("none" if m.negated else "past" if m.historical else "current") for m in found])
 
 
 def negex(path):
@@ -85,7 +83,9 @@ def main(data):
         cases = read_cases(path)
         expected = pd.Series([case["expect"] for case in cases])
         accuracy = (expected == assertion_answers(cases, Extractor())).mean()
-        print(f"{path.name} ({len(cases)}): accuracy {accuracy:.3f} (always present {(expected == 'present').mean():.3f})")
+        print(
+            f"{path.name} ({len(cases)}): accuracy {accuracy:.3f} (always present {(expected == 'present').mean():.3f})"
+        )
 
 
 if __name__ == "__main__":

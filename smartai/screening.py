@@ -13,10 +13,13 @@ from smartai.cohort.tables import Source
 from smartai.config import Settings
 from smartai.errors import InputError
 from smartai.fairness.groups import group_of
+from smartai.models.sequences import masked
 from smartai.models.token_model import TokenModel
 from smartai.progress import log, map_in_order, progress
 from smartai.schema import Array, Floats
 from smartai.tasks import Task, task_named
+
+_MASKED_TOKENS_AT_ONCE = 1 << 23
 
 
 def units_of(cohort: Cohort, task: Task) -> tuple[Cohort, Array]:
@@ -24,13 +27,18 @@ def units_of(cohort: Cohort, task: Task) -> tuple[Cohort, Array]:
     return cohort.by_patient() if task.unit == "patient" else (cohort, np.arange(len(cohort.encounters)))
 
 
+def calibration_groups(calibration: Calibration, encounters: Sheet) -> Array:
+    if not calibration.by:
+        return np.zeros(len(encounters))
+    for by in calibration.by.split("+"):
+        if by not in encounters and not (by == "race_ethnicity" and "race" in encounters):
+            raise InputError(f"{encounters.name}: no column for '{by}', by which the model is calibrated. Add it.")
+    return group_of(encounters, calibration.by, calibration.age_bands)
+
+
 def decide(calibration: Calibration, raw: Floats, encounters: Sheet) -> tuple[Floats, Floats]:
     """Final scores and flags from raw scores, with a column for each of the calibration's labels."""
-    groups = None
-    if calibration.by:
-        if calibration.by not in encounters and not (calibration.by == "race_ethnicity" and "race" in encounters):
-            raise InputError(f"{encounters.name}: no column for '{calibration.by}', by which the model is calibrated.")
-        groups = group_of(encounters, calibration.by, calibration.age_bands)
+    groups = calibration_groups(calibration, encounters)
     results = [decision.apply(raw[:, i], groups) for i, decision in enumerate(calibration.decisions.values())]
     return np.column_stack([scores for scores, _ in results]), np.column_stack([flags for _, flags in results])
 
@@ -70,11 +78,24 @@ class Screener:
         calibrated = [decision.calibrator is not None for decision in self.calibration.decisions.values()]
         return "calibrated" if all(calibrated) else "partly_calibrated" if any(calibrated) else "uncalibrated"
 
-    def read(self, notes: Source, encounters: Source | None = None, labels: Sequence[str] = ()) -> Cohort:
+    def read(
+        self,
+        notes: Source,
+        encounters: Source | None = None,
+        labels: Sequence[str] = (),
+        every_version: bool = False,
+    ) -> Cohort:
         """Read both tables under this screener's window. `labels` are label columns that will be needed."""
         rolled_up = labels if self.task.unit in ("note", "sentence") else ()
-        cohort = read_cohort(notes, encounters, self.settings, self.window_hours, note_labels=rolled_up)
-        for line in cohort.summary():
+        cohort = read_cohort(
+            notes,
+            encounters,
+            self.settings,
+            self.window_hours,
+            note_labels=rolled_up,
+            every_version=every_version,
+        )
+        for line in () if every_version else cohort.summary():
             log.info(line)
         return cohort
 
@@ -92,6 +113,12 @@ class Screener:
         raw = np.concatenate(parts)
         raw[units.note_counts == 0] = np.nan
         return np.asarray(raw[owner])
+
+    def masked_scores(self, ids: Array, feature: Array, masks: Array) -> Floats:
+        """One encounter's raw scores under each mask. Token `i` stays where `mask[feature[i]]` is true."""
+        step = max(1, _MASKED_TOKENS_AT_ONCE // len(ids))
+        blocks = (masks[start : start + step] for start in range(0, len(masks), step))
+        return np.concatenate([self.model.scores(masked(ids, feature, block)) for block in blocks])
 
     def table(self, encounters: Sheet, raw: Floats) -> pd.DataFrame:
         """The scores table for raw scores."""

@@ -32,6 +32,16 @@ class Calibrator:
         squeezed = excess / (1 + excess / (_LARGEST_LOGIT / 2))
         return np.asarray(expit(mapped - np.sign(mapped) * (excess - squeezed)))
 
+    def inverse(self, probability: float) -> float:
+        """The lowest score that reaches a probability, by bisection; infinite if none does."""
+        low, high = -700.0, 37.0
+        if self(np.ones(1))[0] < probability:
+            return np.inf
+        for _ in range(60):
+            middle = (low + high) / 2
+            low, high = (low, middle) if self(expit(np.array([middle])))[0] >= probability else (middle, high)
+        return float(expit(high))
+
 
 def _logits(scores: Floats) -> Floats:
     return np.asarray(logit(np.clip(scores, 1e-300, 1 - 1e-16)))

@@ -52,6 +52,18 @@ class Decision:
             probabilities[rows], flags[rows] = own.apply(scores[rows])
         return probabilities, flags
 
+    def cutoffs(self, groups: Array) -> Floats:
+        """For rows in these groups, the raw score from which they are flagged."""
+        cutoff = self.calibrator.inverse(self.threshold) if self.calibrator else self.threshold
+        result = np.full(len(groups), cutoff)
+        for name, own in self.groups.items():
+            result[groups == name] = own.cutoffs(groups[:1])[0]
+        return result
+
+    def outcome(self, scores: Floats, groups: Array) -> Floats:
+        """Three rows: probabilities, flags and cutoffs."""
+        return np.array([*self.apply(scores, groups), self.cutoffs(groups)])
+
     def to_json(self) -> dict[str, Any]:
         return {
             "calibrator": self.calibrator and asdict(self.calibrator),
@@ -82,11 +94,11 @@ def patient_folds(patients: Array, truth: Floats, count: int, seed: int = 0) -> 
     return np.asarray(np.argsort(order)[patient] % count)
 
 
-def cross_fit(sample: Sample, fit: Callable[[Sample], Decision]) -> tuple[Floats, Floats]:
-    """Each row's probability and flag from a decision fitted on other patients."""
+def cross_fit(sample: Sample, fit: Callable[[Sample], Decision]) -> Floats:
+    """Each row's outcome under a decision fitted on other patients."""
     folds = patient_folds(sample.patients, sample.truth, FOLDS)
-    probabilities, flags = np.full((2, len(folds)), np.nan)
+    outcome = np.full((3, len(folds)), np.nan)
     for rows in (folds == fold for fold in range(FOLDS)):
-        if (others := sample.take(~rows)).rarer:
-            probabilities[rows], flags[rows] = fit(others).apply(sample.scores[rows], sample.groups[rows])
-    return probabilities, flags
+        if rows.any() and (others := sample.take(~rows)).rarer:
+            outcome[:, rows] = fit(others).outcome(sample.scores[rows], sample.groups[rows])
+    return outcome

@@ -68,6 +68,15 @@ class Cohort:
         notes["encounter"] = np.searchsorted(encounters, notes["encounter"])
         return replace(self, encounters=self.encounters.take(encounters), notes=notes)
 
+    def latest_versions(self) -> "Cohort":
+        """Without earlier versions of a note, and then without empty notes."""
+        older, blank = superseded(self.notes), self.notes["_blank"].to_numpy()
+        counts = {
+            "earlier versions or repeats of a note": int(older.sum()),
+            "empty notes": int(blank[~older].sum()),
+        }
+        return replace(self, notes=self.notes[~older & ~blank].reset_index(drop=True), counts=self.counts | counts)
+
     def by_patient(self) -> tuple["Cohort", Array]:
         """A cohort with one row for each patient, holding all their notes, and each encounter's row in it."""
         owner = pd.factorize(patient_keys(self.encounters))[0]
@@ -165,12 +174,11 @@ def read_cohort(
     elif labelled := [label for label in note_labels if label in sheet and label not in table]:
         rolled = _encounters_within(sheet, labelled).frame[["encounter_id", *labelled]]
         table = Sheet(table.name, table.frame.merge(rolled, how="left", on="encounter_id").fillna(""))
-    return _windowed(sheet, table, store, settings, window_hours, every_version)
+    cohort = _windowed(sheet, table, store, settings, window_hours)
+    return cohort if every_version else cohort.latest_versions()
 
 
-def _windowed(
-    notes: Sheet, encounters: Sheet, store: TextStore, settings: Settings, limit: float | None, every: bool
-) -> Cohort:
+def _windowed(notes: Sheet, encounters: Sheet, store: TextStore, settings: Settings, limit: float | None) -> Cohort:
     ids = pa.array(encounters.frame["encounter_id"])
     encounter = np.asarray(pc.index_in(pa.array(notes.frame["encounter_id"]), ids).fill_null(-1))
     if (encounter < 0).all():
@@ -179,7 +187,9 @@ def _windowed(
         )
     counts = {"notes of encounters that are not in the encounters table": int((encounter < 0).sum())}
     notes, encounter = notes.take(np.flatnonzero(encounter >= 0)), encounter[encounter >= 0]
-    frame = notes.frame[["encounter_id", "note_id", "_blank", *_STORED]].assign(encounter=encounter, filed=0, hours=np.nan)
+    frame = notes.frame[["encounter_id", "note_id", "_blank", *_STORED]].assign(
+        encounter=encounter, filed=0, hours=np.nan
+    )
     remarks = []
     if "time" in notes:
         filed = read_times(notes, "time", settings)
@@ -195,12 +205,7 @@ def _windowed(
     elif limit is not None:
         missing = "`admit_time`" if "time" in notes else "`time`"
         remarks.append(f"There is no {missing} column, so no window applies and every note counts.")
-    if not every:
-        older = superseded(frame)
-        counts["earlier versions or repeats of a note"] = int(older.sum())
-        counts["empty notes"] = int(frame["_blank"][~older].sum())
-        frame = frame[~older & ~frame["_blank"]]
     # Ties in time are broken by content, so that the order of rows cannot change a score.
     order = ["encounter", "filed", "checksum"] if "time" in notes else ["encounter"]
-    frame = frame.drop(columns="_blank").sort_values(order, kind="stable", ignore_index=True)
+    frame = frame.sort_values(order, kind="stable", ignore_index=True)
     return Cohort(encounters, frame, store, limit, counts, tuple(remarks))

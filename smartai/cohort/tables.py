@@ -30,7 +30,7 @@ _ID_COLUMNS = ("encounter_id", "patient_id", "note_id")
 
 def column_key(name: object) -> str:
     """`Encounter ID`, `encounter-id` and `ENCOUNTER_ID` are one column."""
-    return re.sub(r"[\s\-]+", "_", str(name).strip("\ufeff \t\u00a0\"").lower())
+    return re.sub(r"[\s\-]+", "_", str(name).strip('\ufeff \t\u00a0"').lower())
 
 
 def source_name(source: Source, role: str) -> str:

@@ -15,7 +15,7 @@ from smartai.concept_extraction.compile_cache import cached_arrays, flattened, r
 from smartai.concept_extraction.layout import find_layout
 from smartai.concept_extraction.phrases import PhraseTable, Spans, look_up, match_phrases
 from smartai.concept_extraction.reading import Reading, mention_table
-from smartai.concept_extraction.rules import CompiledRules, RuleSet, builtin_rules, read_rules
+from smartai.concept_extraction.rules import CompiledRules, RuleSet, builtin_rules, site_rules
 from smartai.concept_extraction.scan import find_matches, word_symbols
 from smartai.concept_extraction.scopes import CueTable, apply_cues, live_cues
 from smartai.concept_extraction.spelling import correct_names, prepare_names, shrink_stretched
@@ -36,9 +36,7 @@ ENGINE_VERSION = 1
 class Extractor:
     """A vocabulary and rules. `Extractor()` is the built-in pair. Threads may share one."""
 
-    def __init__(
-        self, vocabulary: Vocabulary | None = None, rules: Sequence[Mapping[str, Any]] | None = None
-    ) -> None:
+    def __init__(self, vocabulary: Vocabulary | None = None, rules: Sequence[Mapping[str, Any]] | None = None) -> None:
         self.vocabulary = vocabulary or Vocabulary.builtin()
         self.rules = RuleSet(builtin_rules() if rules is None else rules)
         known = {tag for tags in self.vocabulary.kinds for tag in tags} | self.rules.tags
@@ -62,7 +60,7 @@ class Extractor:
     @classmethod
     def from_settings(cls, settings: Settings) -> Self:
         vocabulary = Vocabulary.load(settings.vocab) if settings.vocab else Vocabulary.builtin(settings.lexicons)
-        return cls(vocabulary, [*builtin_rules(), *map(read_rules, settings.rules)])
+        return cls(vocabulary, site_rules(settings))
 
     @staticmethod
     def fingerprint_of(vocabulary: Vocabulary, rules: Any) -> str:

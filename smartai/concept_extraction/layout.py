@@ -113,9 +113,7 @@ def find_layout(tokens: Tokens, roles: Array, mentions: Spans, candidates: Spans
                 if previous in (PERIOD, BANG, QUESTION, CLOSE_QUOTE) and token - 1 > first:
                     initial = forms[token - 2] & WORD != 0 and ends[token - 2] - starts[token - 2] == 1
                     stopped = _ends_sentence(hashes, forms, roles, token - 1, initial)
-                if bullet or stopped:
-                    breaks = True
-                elif form & (NEWLINE | WIDE_SPACE) and _label_end(hashes, forms, token, stop) >= 0:
+                if bullet or stopped or (form & (NEWLINE | WIDE_SPACE) and _label_end(hashes, forms, token, stop) >= 0):
                     breaks = True
                 elif form & NEWLINE:
                     same_case = not form & CAPITAL or form & forms[token - 1] & ALL_CAPS

@@ -72,9 +72,7 @@ def _fill(table: PhraseTable, keys: Array, values: Array) -> None:
             stored[slot] |= values[i]
 
 
-def build_table(
-    keys: Array, entries: Array, prefixes: Array, capitals_only: Array | None = None
-) -> PhraseTable:
+def build_table(keys: Array, entries: Array, prefixes: Array, capitals_only: Array | None = None) -> PhraseTable:
     """Of several phrases with one key the first wins. An entry of -1 marks a known word that is no phrase."""
     count = len(keys) + len(prefixes)
     size = count + count // 2 if count > 1 << 20 else 4 * count + 8

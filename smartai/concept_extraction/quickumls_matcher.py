@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,9 @@ import pyarrow as pa
 from smartai.cohort.text_store import text_array
 from smartai.concept_extraction.extractor import Extractor
 from smartai.concept_extraction.phrases import Spans
+from smartai.concept_extraction.rules import site_rules
 from smartai.concept_extraction.tokens import Tokens, character_spans
+from smartai.config import Settings
 from smartai.errors import InputError
 from smartai.schema import Array
 
@@ -37,6 +39,12 @@ class QuickUMLSExtractor(Extractor):
             reason = " ".join(str(error).split())[:200]
             raise InputError(f"{index}: QuickUMLS cannot open it ({reason}). See docs/vocabulary.md.") from None
         self._lock = threading.Lock()
+
+    @classmethod
+    def from_settings(cls, settings: Settings) -> Self:
+        if settings.vocab is None:
+            raise InputError("--matcher quickumls needs its index. Name the folder with --vocab.")
+        return cls(settings.vocab, site_rules(settings))
 
     def _found(self, text: str) -> list[tuple[int, int, str, str]]:
         found, offset = [], 0

@@ -16,7 +16,7 @@ from smartai.concept_extraction.phrases import PhraseTable, build_table, split_k
 from smartai.concept_extraction.scan import word_symbols
 from smartai.concept_extraction.scopes import DIRECTIONS, REPORTED_FLAGS, CueTable
 from smartai.concept_extraction.tokens import tokenize
-from smartai.config import Strict, read_toml, validated
+from smartai.config import Settings, Strict, read_toml, validated
 from smartai.errors import InputError, suggestion
 from smartai.schema import Array
 
@@ -71,6 +71,10 @@ def read_rules(path: Path) -> dict[str, Any]:
 
 def builtin_rules() -> list[dict[str, Any]]:
     return [read_rules(DATA / "rules" / f"{name}.toml") for name in _BUILTIN]
+
+
+def site_rules(settings: Settings) -> list[dict[str, Any]]:
+    return [*builtin_rules(), *map(read_rules, settings.rules)]
 
 
 def _bits(names: Iterable[str], what: str) -> dict[str, int]:

@@ -64,7 +64,12 @@ def _symbol_rows(
 @kernel
 def _scan(automaton: Automaton, rows: Array, bounds: Array, flags: Array, found: Array) -> int:
     """Fill `found` with each pattern's longest match from each token. Returns -1 if it is too small."""
-    accepts, final_for, needs, forbids = automaton.accepts, automaton.final_for, automaton.needs, automaton.forbids
+    accepts, final_for, needs, forbids = (
+        automaton.accepts,
+        automaton.final_for,
+        automaton.needs,
+        automaton.forbids,
+    )
     start_bounds, starts = automaton.start_bounds, automaton.starts
     follow_bounds, follows, follow_class = automaton.follow_bounds, automaton.follows, automaton.follow_class
     active = np.empty((2, 3 * len(final_for)), np.int32)

@@ -72,7 +72,13 @@ def live_cues(rules: CueTable, hits: Spans, mentions: Spans, section: Array) -> 
 
 @kernel
 def apply_cues(
-    rules: CueTable, hits: Spans, barriers: Barriers, layout: Layout, forms: Array, mentions: Spans, targets: Spans
+    rules: CueTable,
+    hits: Spans,
+    barriers: Barriers,
+    layout: Layout,
+    forms: Array,
+    mentions: Spans,
+    targets: Spans,
 ) -> tuple[Array, Array]:
     """Each target's flags, and the hit behind each reported flag. A later rule overrides an earlier one."""
     sentence, block, section = layout.sentence, layout.block, layout.section

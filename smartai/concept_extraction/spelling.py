@@ -71,7 +71,7 @@ def _means(word: Array, name: Array, same_letters: bool, cost: Array) -> bool:
         return True
     if slips > 2 or len(name) < _TWO_VOWELS_FROM or len(word) != len(name):
         return False
-    for i in range(len(name)):  # noqa: SIM110 - numba has no generators
+    for i in range(len(name)):
         if word[i] != name[i] and not (_VOWELS >> word[i]) & (_VOWELS >> name[i]) & 1:
             return False
     return True

@@ -26,14 +26,28 @@ _DEFAULT_TYPES = (
     *("T058", "T059", "T060", "T061"),  # procedures
     *("T022", "T023", "T029", "T030"),  # anatomy
 )
-_MRCONSO = {"cui": 0, "language": 1, "status": 2, "form": 4, "first": 6, "source": 11, "term": 14, "suppress": 16}
+_MRCONSO = {
+    "cui": 0,
+    "language": 1,
+    "status": 2,
+    "form": 4,
+    "first": 6,
+    "source": 11,
+    "term": 14,
+    "suppress": 16,
+}
 _OBO_CUI = re.compile(r"^(?:xref|property_value):.*?umls(?:_cui)?(?::|/id/|/)(C\d{7})", re.I | re.M)
 _OBO_NAME = re.compile(r"^name: *(.+?) *$", re.M)
 _OBO_SYNONYM = re.compile(r'^(?:synonym: *"((?:[^"\\]|\\.)+)" +EXACT|exact_synonym: *"((?:[^"\\]|\\.)+)")', re.M)
 
 
 def _batch(terms: Any, cuis: Any, preferred: Any, medicine: Any) -> Any:
-    schema = [("term", pa.large_string()), ("cui", pa.string()), ("preferred", pa.bool_()), ("medicine", pa.bool_())]
+    schema = [
+        ("term", pa.large_string()),
+        ("cui", pa.string()),
+        ("preferred", pa.bool_()),
+        ("medicine", pa.bool_()),
+    ]
     return pa.table([terms, cuis, preferred, medicine], names=[name for name, _ in schema]).cast(pa.schema(schema))
 
 

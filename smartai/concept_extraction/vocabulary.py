@@ -34,6 +34,12 @@ def _checksum(data: Array) -> str:
     return hashlib.sha256(sums.tobytes() + data[whole:].tobytes()).hexdigest()
 
 
+def is_vocabulary(folder: Path) -> bool:
+    """Whether a folder holds a vocabulary and nothing else, so that it can be replaced."""
+    ours = {MANIFEST, _CONCEPTS, *(f"{name}.npy" for name in _ARRAYS)}
+    return (folder / MANIFEST).is_file() and {path.name for path in folder.iterdir()} <= ours
+
+
 @dataclass(frozen=True)
 class Vocabulary:
     """A term maps to an entry: a row of `concepts` (`cui`, `name`) and a kind, which is a set of tags."""

@@ -88,7 +88,13 @@ class VocabularyBuilder:
         kinds = np.array([self._kind(some) for some in tags], np.int32)
         # Of the lexicon's own repeats the first wins, as it does with no imports.
         first = np.sort(np.unique(_keys(texts), return_index=True)[1])
-        self._keep(batch.take(first), kinds[first], np.zeros(len(first), bool), rank[first], pa.array(names).take(first))
+        self._keep(
+            batch.take(first),
+            kinds[first],
+            np.zeros(len(first), bool),
+            rank[first],
+            pa.array(names).take(first),
+        )
 
     def _with_real_cuis(self, terms: list[Term]) -> list[Term]:
         """Replace a local id where an import has the concept's name or, failing that, one of its plain terms."""

@@ -20,7 +20,7 @@ ERROR_RATES = {
 }
 FEWEST_ROWS = 20
 # An interval that reaches further than this cannot rule out a gap that would matter.
-MATERIAL_GAP = 0.10
+MATERIAL_GAP = {"fdr": 0.10, "fpr": 0.02, "for": 0.02, "fnr": 0.10}
 Verdict = Literal["supported", "suggestive", "none", "thin"]
 
 
@@ -69,7 +69,7 @@ def _judged(gaps: Sequence[Gap]) -> list[Gap]:
         verdict: Verdict = "thin"
         if low > 0 or high < 0:
             verdict = "supported" if p < 0.05 else "suggestive" if gaps[i].fewest_rows >= FEWEST_ROWS else "thin"
-        elif gaps[i].fewest_rows >= FEWEST_ROWS and max(-low, high) <= MATERIAL_GAP:
+        elif gaps[i].fewest_rows >= FEWEST_ROWS and max(-low, high) <= MATERIAL_GAP[gaps[i].rate]:
             verdict = "none"
         result[i] = replace(gaps[i], verdict=verdict)
     return result

@@ -17,7 +17,10 @@ WIDTH = 3
 def framed_rows(ids: Array, bounds: Array, vocabulary_size: int) -> tuple[Array, Array]:
     """The distinct ids, and each position's row of their table, with a 0 before and after each sequence."""
     row_of = np.zeros(vocabulary_size, np.uint32)
-    distinct, rows = np.empty(min(len(ids), vocabulary_size), np.int64), np.zeros(len(ids) + len(bounds), np.uint32)
+    distinct, rows = (
+        np.empty(min(len(ids), vocabulary_size), np.int64),
+        np.zeros(len(ids) + len(bounds), np.uint32),
+    )
     count = 0
     for sequence in range(len(bounds) - 1):
         for position in range(bounds[sequence], bounds[sequence + 1]):

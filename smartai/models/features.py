@@ -16,7 +16,17 @@ from smartai.schema import Array
 
 WORD_PREFIX = "word:"
 # A concept's token carries the first of these that holds.
-STATES = ("other_person", "hypothetical", "negated", "uncertain", "historical", "misused", "allergy", "given", "prescribed")
+STATES = (
+    "other_person",
+    "hypothetical",
+    "negated",
+    "uncertain",
+    "historical",
+    "misused",
+    "allergy",
+    "given",
+    "prescribed",
+)
 _STATE_SLOTS = 16
 
 
@@ -70,7 +80,9 @@ class Featurizer:
             names = [*names, *(WORD_PREFIX + word for word in words.to_pylist())]
         leaks = self.extractor.group_hits(reading, "screening_score")
         if len(leaks.first):
-            hidden = np.cumsum(np.bincount(leaks.first, minlength=size + 1) - np.bincount(leaks.last, minlength=size + 1))
+            hidden = np.cumsum(
+                np.bincount(leaks.first, minlength=size + 1) - np.bincount(leaks.last, minlength=size + 1)
+            )
             kept = hidden[first] == 0
             ids, first, last = ids[kept], first[kept], last[kept]
         sequences = Sequences(np.require(ids, np.int32, "W"), np.searchsorted(first, reading.tokens.bounds))

@@ -78,3 +78,20 @@ def bags(sequences: Sequences, vocabulary_size: int) -> tuple[Sequences, Array]:
     """Each sequence's distinct ids, and how often each occurs in it."""
     ids, bounds, counts = _counted(sequences.ids, sequences.bounds, vocabulary_size)
     return Sequences(ids, bounds), counts
+
+
+@kernel
+def _masked(ids: Array, feature: Array, masks: Array) -> tuple[Array, Array]:
+    kept, bounds = np.empty(len(ids) * len(masks) + 1, np.int32), np.zeros(len(masks) + 1, np.int64)
+    count = 0
+    for row in range(len(masks)):
+        for position in range(len(ids)):
+            kept[count] = ids[position]
+            count += masks[row, feature[position]]
+        bounds[row + 1] = count
+    return kept[:count], bounds
+
+
+def masked(ids: Array, feature: Array, masks: Array) -> Sequences:
+    """A copy of one sequence for each mask, without the tokens whose feature the mask leaves out."""
+    return Sequences(*_masked(ids, feature, masks))

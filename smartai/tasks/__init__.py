@@ -20,7 +20,16 @@ class Task:
         return settings.window_hours or (DEFAULT_WINDOW_HOURS if self.windowed else None)
 
 
-_DRUGS = ("heroin", "cocaine", "methamphetamine", "benzodiazepine", "rx_opioid", "cannabis", "injection", "any")
+_DRUGS = (
+    "heroin",
+    "cocaine",
+    "methamphetamine",
+    "benzodiazepine",
+    "rx_opioid",
+    "cannabis",
+    "injection",
+    "any",
+)
 TASKS = {
     task.name: task
     for task in (

@@ -42,7 +42,12 @@ def _extract(cohort: Cohort, featurizer: Featurizer, workers: int | None, digest
             lengths.append(sequences.lengths)
             leaks += leaking
             advance(len(lengths[-1]))
-    return Encoded(Sequences(np.frombuffer(ids, np.int32), bounds_of(np.concatenate(lengths))), list(index), leaks, digest)
+    return Encoded(
+        Sequences(np.frombuffer(ids, np.int32), bounds_of(np.concatenate(lengths))),
+        list(index),
+        leaks,
+        digest,
+    )
 
 
 def encode(cohort: Cohort, featurizer: Featurizer, cache: Path, workers: int | None) -> Encoded:

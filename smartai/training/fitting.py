@@ -110,7 +110,10 @@ def _initial_network(job: Job, plan: Plan, truth: Any) -> Network:
 
 
 def fit_network(
-    job: Job, train: TrainSettings, resumable: bool = True, after_epoch: Callable[[int, float], None] | None = None
+    job: Job,
+    train: TrainSettings,
+    resumable: bool = True,
+    after_epoch: Callable[[int, float], None] | None = None,
 ) -> tuple[TokenModel, dict[str, Any]]:
     """The best epoch's model, and facts about its training."""
     hardware, data = _hardware(train), job.data

@@ -106,7 +106,13 @@ class Job:
             log.warning(f"{truncated:,} encounters are cut at {train.max_tokens:,} tokens.")
         targets = array_digest(self.truth, self.auxiliary, self.weights, rows, self.rows(SELECTION))
         digest = value_digest([encoded.digest, targets, tokens, self.start and self.start.manifest.weights_digest])
-        return Data(encoded.sequences.take(owner, codes, train.max_tokens), tokens, truncated, encoded.leaking_notes, digest)
+        return Data(
+            encoded.sequences.take(owner, codes, train.max_tokens),
+            tokens,
+            truncated,
+            encoded.leaking_notes,
+            digest,
+        )
 
     def save(self, model: TokenModel, folder: Path, facts: dict[str, Any]) -> None:
         """Score the held-out rows, choose thresholds on the selection split, and write the run."""
@@ -129,6 +135,7 @@ class Job:
             "tokens": len(self.data.tokens),
             "truncated": self.data.truncated,
             "leaking_notes": self.data.leaking_notes,
+            "timed": bool(self.cohort.notes["hours"].notna().any()),
             "reading": self.cohort.summary(),
             **facts,
         }
@@ -179,7 +186,10 @@ def prepare_job(settings: Settings, out: Path) -> Job:
     job = Job(settings, task, labels, cohort, truth, auxiliary, split, overlap, window, out.parent / CACHE, start)
     _require_cases(job)
     sizes = ", ".join(f"{len(job.rows(name)):,} {name}" for name in (TRAINING, SELECTION, VALIDATION))
-    lines = [*cohort.summary(), f"Labelled encounters: {sizes}; {np.isnan(truth).all(axis=1).sum():,} have no label."]
+    lines = [
+        *cohort.summary(),
+        f"Labelled encounters: {sizes}; {np.isnan(truth).all(axis=1).sum():,} have no label.",
+    ]
     lines += [f"{overlap:,} validation patients also have an encounter before the date."] * bool(overlap)
     for line in lines:
         log.info(line)

@@ -15,7 +15,11 @@ _SIZES: dict[str, dict[str, Any]] = {
     "cnn": {"embedding": 128, "filters": 256, "hidden": 32, "dropout": 0.4},
     "transformer": {"embedding": 64, "heads": 2, "dropout": 0.2},
 }
-_LARGE_SIZES = {"bow": {"hidden": 256}, "dan": {"embedding": 300, "hidden": 256}, "cnn": {"embedding": 300, "filters": 1024}}
+_LARGE_SIZES = {
+    "bow": {"hidden": 256},
+    "dan": {"embedding": 300, "hidden": 256},
+    "cnn": {"embedding": 300, "filters": 1024},
+}
 _LEARNING_RATES = {"logreg": 0.02, "bow": 0.002, "dan": 0.002, "cnn": 0.002, "transformer": 0.002}
 
 
@@ -36,7 +40,9 @@ def make_plan(train: TrainSettings, vocabulary: int, labels: int, rows: int, tok
     large = tokens >= _LARGE_COHORT_TOKENS
     sizes = _SIZES[train.arch] | (_LARGE_SIZES.get(train.arch, {}) if large else {})
     sizes |= train.network.model_dump(exclude_none=True)
-    shape = Shape(**{**vars(start or Shape(train.arch, 0, 0, **sizes)), "vocabulary_size": vocabulary, "labels": labels})
+    shape = Shape(
+        **{**vars(start or Shape(train.arch, 0, 0, **sizes)), "vocabulary_size": vocabulary, "labels": labels}
+    )
     rate = _LEARNING_RATES[shape.arch] * (0.5 if large else 1) * (0.25 if start else 1)
     return Plan(
         shape,

@@ -38,7 +38,9 @@ def admitted_from(encounters: Sheet, day: date, settings: Settings) -> Array:
     encounters.refuse(np.isnat(days), "admit_time", "cannot be placed before or after the date", "Fill it in.")
     later: Array = days >= np.datetime64(day)
     if not later.any():
-        raise InputError(f"{encounters.name}: the last admission is on {days.max()}. Choose an earlier date than {day}.")
+        raise InputError(
+            f"{encounters.name}: the last admission is on {days.max()}. Choose an earlier date than {day}."
+        )
     return later
 
 

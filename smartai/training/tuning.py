@@ -23,11 +23,29 @@ from smartai.training.job import Job, prepare_job
 Space = dict[str, Range | list[int | float]]
 _RATE, _DROPOUT = Range(low=2e-4, high=5e-3, log=True), Range(low=0.0, high=0.6)
 _SPACES: dict[str, Space] = {
-    "logreg": {"learning_rate": Range(low=1e-3, high=0.1, log=True), "token_dropout": Range(low=0.0, high=0.3)},
+    "logreg": {
+        "learning_rate": Range(low=1e-3, high=0.1, log=True),
+        "token_dropout": Range(low=0.0, high=0.3),
+    },
     "bow": {"learning_rate": _RATE, "dropout": _DROPOUT, "hidden": [64, 128, 256, 512], "layers": [1, 2]},
-    "dan": {"learning_rate": _RATE, "dropout": _DROPOUT, "embedding": [64, 128, 300], "hidden": [64, 128, 256]},
-    "cnn": {"learning_rate": _RATE, "dropout": _DROPOUT, "embedding": [64, 128, 300], "filters": [128, 256, 512, 1024]},
-    "transformer": {"learning_rate": _RATE, "dropout": _DROPOUT, "embedding": [32, 64, 128], "layers": [1, 2]},
+    "dan": {
+        "learning_rate": _RATE,
+        "dropout": _DROPOUT,
+        "embedding": [64, 128, 300],
+        "hidden": [64, 128, 256],
+    },
+    "cnn": {
+        "learning_rate": _RATE,
+        "dropout": _DROPOUT,
+        "embedding": [64, 128, 300],
+        "filters": [128, 256, 512, 1024],
+    },
+    "transformer": {
+        "learning_rate": _RATE,
+        "dropout": _DROPOUT,
+        "embedding": [32, 64, 128],
+        "layers": [1, 2],
+    },
 }
 _TUNABLE = ("learning_rate", "batch_size", "token_dropout", "primary_weight", *NetworkSettings.model_fields)
 _FINISHED = (TrialState.COMPLETE, TrialState.PRUNED)

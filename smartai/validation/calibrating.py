@@ -13,8 +13,9 @@ from smartai.config import ThresholdPolicy
 from smartai.errors import InputError, suggestion
 from smartai.fairness.groups import group_of
 from smartai.fairness.mitigation import Mitigation, fit_mitigated
+from smartai.validation.evaluation import Bias, audit_bias
 from smartai.validation.runs import KEY, Run, columns_of
-from smartai.validation.scored import Scored
+from smartai.validation.scored import OUTCOME, Scored
 
 
 def refit(
@@ -25,8 +26,12 @@ def refit(
     A label with too few cases is left as it was.
     """
     fairness = scored.settings.fairness
-    groups = group_of(scored.encounters, fairness.mitigate_by, fairness.age_bands) if mitigation else None
-    scores, flags, decisions = scored.scores.copy(), scored.flags.copy(), {}
+    groups = (
+        group_of(scored.encounters, fairness.mitigate_by, fairness.age_bands)
+        if mitigation
+        else np.zeros(len(scored.raw))
+    )
+    outcome, decisions = np.array([getattr(scored, part) for part in OUTCOME]), {}
     for i, label in enumerate(scored.labels):
         rows, sample = scored.sample(label, groups)
         if sample.rarer >= FEWEST_CASES:
@@ -34,13 +39,13 @@ def refit(
             fit = partial(fit_mitigated, method=used, policy=policies[label], mitigation=mitigation)
             try:
                 decisions[label] = fit(sample)
-                scores[:, i], flags[:, i] = decisions[label].apply(scored.raw[:, i], groups)
-                scores[rows, i], flags[rows, i] = cross_fit(sample, fit)
+                outcome[:, :, i] = decisions[label].outcome(scored.raw[:, i], groups)
+                outcome[:, rows, i] = cross_fit(sample, fit)
             except InputError as error:
                 raise InputError(f"{label}: {error}") from None
     thresholds = scored.thresholds | {label: decision.threshold for label, decision in decisions.items()}
     calibrated = tuple(label for label, decision in decisions.items() if decision.calibrator)
-    return replace(scored, scores=scores, flags=flags, thresholds=thresholds, calibrated=calibrated), decisions
+    return replace(scored, thresholds=thresholds, calibrated=calibrated).with_outcome(outcome), decisions
 
 
 def policies_of(scored: Scored) -> dict[str, ThresholdPolicy]:
@@ -57,7 +62,9 @@ def calibrate(run: Run, scored: Scored, mitigation: Mitigation | None) -> tuple[
     cases = {label: scored.sample(label)[1].rarer for label in scored.labels}
     if not fitted:
         counts = ", ".join(f"{label} has {count}" for label, count in cases.items())
-        raise InputError(f"{scored.name}: calibration needs {FEWEST_CASES} cases, and {counts}. Give more with --notes.")
+        raise InputError(
+            f"{scored.name}: calibration needs {FEWEST_CASES} cases, and {counts}. Give more with --notes."
+        )
     decisions, remarks = dict(run.bundle.uncalibrated.decisions), []
     for i, label in enumerate(scored.labels):
         decisions[label] = fitted.get(label, decisions[label])
@@ -65,9 +72,12 @@ def calibrate(run: Run, scored: Scored, mitigation: Mitigation | None) -> tuple[
         if calibrator is None:
             remarks.append(f"{label}: not calibrated, as it has {cases[label]} cases and needs {FEWEST_CASES}.")
             if policies[label].policy == "off":
-                decisions[label], result.flags[:, i] = Decision(None, np.inf), result.flags[:, i] * 0
+                decisions[label], result.thresholds[label] = Decision(None, np.inf), np.inf
+                result.flags[:, i], result.cutoffs[:, i] = result.flags[:, i] * 0, np.inf
         elif calibrator.method != settings.calibration.method:
-            remarks.append(f"{label}: logistic, as it has {cases[label]} cases and isotonic needs {FEWEST_FOR_ISOTONIC}.")
+            remarks.append(
+                f"{label}: logistic, as it has {cases[label]} cases and isotonic needs {FEWEST_FOR_ISOTONIC}."
+            )
     facts = {
         "cohort": scored.name,
         "encounters": int(scored.screened.sum()),
@@ -75,9 +85,21 @@ def calibrate(run: Run, scored: Scored, mitigation: Mitigation | None) -> tuple[
         "mitigation": mitigation,
     }
     by = settings.fairness.mitigate_by if mitigation else None
-    held_out = columns_of("score", scored.labels, result.scores) | columns_of("flag", scored.labels, result.flags)
+    held_out = {k: v for part in OUTCOME for k, v in columns_of(part, scored.labels, getattr(result, part)).items()}
     run.save_calibration(
         Calibration(decisions, by, settings.fairness.age_bands, facts),
         pd.DataFrame({KEY: scored.encounters.frame[KEY], **held_out}),
     )
     return result, remarks
+
+
+def try_mitigation(scored: Scored) -> tuple[Bias, Bias] | None:
+    """If the settings ask for it, the audit without and with mitigation, both cross-fitted."""
+    if (mitigation := scored.settings.fairness.mitigate) is None:
+        return None
+    policies = policies_of(scored) | scored.policies
+    if mitigation == "recalibrate" and not scored.probabilities:
+        raise InputError(f"{scored.name}: the scores are not probabilities. Use --mitigate thresholds.")
+    method = scored.settings.calibration.method if scored.probabilities else None
+    before, after = (audit_bias(refit(scored, policies, method, kind)[0]) for kind in (None, mitigation))
+    return before, after

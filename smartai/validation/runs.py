@@ -21,7 +21,16 @@ from smartai.progress import log
 from smartai.schema import Array, Floats
 
 _PREDICTIONS, _SOURCE, _CROSS_FITTED = "predictions.parquet", "source.json", "cross-fitted"
-_READING_SETTINGS = {"notes", "encounters", "columns", "encoding", "timezone", "date_order", "blank_time", "date_only"}
+_READING_SETTINGS = {
+    "notes",
+    "encounters",
+    "columns",
+    "encoding",
+    "timezone",
+    "date_order",
+    "blank_time",
+    "date_only",
+}
 SPLIT, KEY = "_split", "_key"
 
 
@@ -39,7 +48,14 @@ def values_of(frame: Any, prefix: str, labels: Sequence[str]) -> Floats:
 
 
 def save_run(
-    folder: Path, card: Card, model: TokenModel, cohort: Cohort, split: Array, truth: Floats, raw: Floats, settings: Settings
+    folder: Path,
+    card: Card,
+    model: TokenModel,
+    cohort: Cohort,
+    split: Array,
+    truth: Floats,
+    raw: Floats,
+    settings: Settings,
 ) -> None:
     usable = cohort.encounters.frame.drop(columns=list(cohort.encounters.faults))
     columns = {SPLIT: split, KEY: encounter_keys(cohort)}

@@ -100,9 +100,17 @@ class _Generator:
         usual = random.choices(("denial", "unasked", "social", "past"), (52, 20, 24, 4))[0]
         history = " ".join([*map(says, documented or [usual]), *([says("family")] if self.chance(0.08) else [])])
         in_pain, count = self.chance(0.3), random.randint(6, 18)
-        hours = [random.uniform(-4, 0), random.uniform(0.5, 4), *(random.uniform(1, 28) for _ in range(count - 2))]
+        hours = [
+            random.uniform(-4, 0),
+            random.uniform(0.5, 4),
+            *(random.uniform(1, 28) for _ in range(count - 2)),
+        ]
         for number, hour in enumerate(sorted(hours)):
-            kind = ("ED", "H&P")[number] if number < 2 else random.choices(("Progress", "Nursing", "Consult"), (4, 5, 1))[0]
+            kind = (
+                ("ED", "H&P")[number]
+                if number < 2
+                else random.choices(("Progress", "Nursing", "Consult"), (4, 5, 1))[0]
+            )
             # What is learnt after the first day must not reach the model.
             signs = [f"{use}_signs" for use in (patient.uses if hour > 24 else documented) if self.chance(0.15)]
             finding = " ".join(map(says, signs + ["prescribed"] * (in_pain and self.chance(0.2))))
@@ -116,7 +124,9 @@ class _Generator:
 
     def encounter(self, number: int, total: int) -> tuple[dict[str, Any], list[dict[str, str]]]:
         random, codes = self.random, self.writer.phrases["codes"]
-        admitted = (_FIRST_DAY + (_END - _FIRST_DAY) * ((number + random.random()) / total)).replace(second=0, microsecond=0)
+        admitted = (_FIRST_DAY + (_END - _FIRST_DAY) * ((number + random.random()) / total)).replace(
+            second=0, microsecond=0
+        )
         patient, encounter = self.patient(number, admitted), f"SYN-E{number:07d}"
         coded = [use for use in _LABEL_SHARES if self.chance(0.8 if use in patient.uses else 0.008)]
         diagnoses = random.sample(codes["common"], random.randint(1, 5)) + [random.choice(codes[use]) for use in coded]

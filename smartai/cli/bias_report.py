@@ -1,0 +1,62 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from smartai.cli import options
+
+
+def run(
+    model: options.Model = None,
+    notes: options.Notes = None,
+    encounters: options.Encounters = None,
+    scores: options.Scores = None,
+    threshold: options.Threshold = None,
+    by: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Also by this column, or A+B for both.")
+    ] = None,
+    reference: Annotated[list[str] | None, typer.Option(metavar="COLUMN=GROUP", help="Default: the largest.")] = None,
+    mitigate: options.Mitigate = None,
+    mitigate_by: options.MitigateBy = None,
+    weak_labels: options.WeakLabels = None,
+    timezone: options.Timezone = None,
+    out: options.OutFolder = None,
+    config: options.Config = None,
+) -> None:
+    """Error rates by age, sex, and race and ethnicity, as metrics.csv and a page."""
+    from smartai.cli.cohorts import scored_cohort, write_results
+    from smartai.cli.terminal import print_table
+    from smartai.config import load_settings
+    from smartai.reports.page import Numbers
+    from smartai.reports.subgroups import error_table, findings
+    from smartai.reports.validation_pages import bias_page
+    from smartai.validation.calibrating import try_mitigation
+    from smartai.validation.evaluation import audit_bias
+
+    fairness = {
+        "by": by or None,
+        "reference": options.paired(reference, "--reference"),
+        "mitigate": mitigate,
+        "mitigate_by": mitigate_by,
+    }
+    settings = load_settings(
+        config,
+        notes=notes,
+        encounters=encounters,
+        weak_labels=weak_labels,
+        timezone=timezone,
+        fairness=fairness,
+    )
+    trained, scored = scored_cohort(settings, model, notes, encounters, scores, threshold, out)
+    scored = scored.reportable()
+    bias, mitigated = audit_bias(scored), try_mitigation(scored)
+    metrics = dict(bias.metrics)
+    for stage, result in zip(("unmitigated", "mitigated"), mitigated or (), strict=False):
+        metrics |= {
+            (label, by, group, f"{name}_{stage}"): value for (label, by, group, name), value in result.metrics.items()
+        }
+    page = bias_page(scored, bias, mitigated)
+    for label in list(bias.audits)[-1:]:
+        print_table(error_table(label, bias, Numbers()))
+        print(*findings(bias.audits[label], bias.audits[label].gaps), "", sep="\n")
+    write_results(out or (trained.folder if trained else Path()) / "bias-report", "bias-report", page, metrics)

@@ -1,0 +1,74 @@
+from typing import Annotated, Any
+
+import typer
+
+from smartai.cli import options
+
+
+def _policies(thresholds: list[str]) -> dict[str, Any]:
+    """`[LABEL:]POLICY[=VALUE]` options as settings."""
+    chosen: dict[str, Any] = {"labels": {}}
+    for text in thresholds:
+        label, _, policy = text.rpartition(":")
+        name, _, value = policy.partition("=")
+        if name.replace(".", "", 1).isdigit():
+            name, value = "fixed", name
+        (chosen["labels"] if label else chosen)[label or "threshold"] = {
+            "policy": name,
+            "value": value or None,
+        }
+    return chosen
+
+
+def run(
+    model: options.Model = None,
+    notes: options.Notes = None,
+    encounters: options.Encounters = None,
+    method: Annotated[str | None, typer.Option(help="isotonic (the default) or logistic.")] = None,
+    threshold: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[LABEL:]POLICY",
+            help="youden (the default), balanced, sensitivity=0.9, ppv=0.6, budget=40 (per 1,000), fixed=0.05 or off.",
+        ),
+    ] = None,
+    mitigate: options.Mitigate = None,
+    mitigate_by: options.MitigateBy = None,
+    weak_labels: options.WeakLabels = None,
+    timezone: options.Timezone = None,
+    config: options.Config = None,
+) -> None:
+    """Fit calibration and thresholds, on the run's validation cohort or on new data."""
+    from smartai.cli.cohorts import is_new_data, write_results
+    from smartai.cli.terminal import print_table
+    from smartai.config import load_settings
+    from smartai.progress import log
+    from smartai.reports.page import Numbers
+    from smartai.reports.performance import calibration_table, threshold_table
+    from smartai.reports.validation_pages import calibration_page
+    from smartai.validation.calibrating import calibrate
+    from smartai.validation.evaluation import evaluate
+    from smartai.validation.runs import Run
+    from smartai.validation.scored import raw_of_run
+
+    settings = load_settings(
+        config,
+        notes=notes,
+        encounters=encounters,
+        weak_labels=weak_labels,
+        timezone=timezone,
+        calibration={"method": method, **_policies(threshold or [])},
+        fairness={"mitigate": mitigate, "mitigate_by": mitigate_by},
+    )
+    trained = Run.named_or_newest(model, settings)
+    raw = raw_of_run(trained, settings, is_new_data(settings, notes, encounters))
+    # Only the option changes a model: the setting asks reports to try mitigation out.
+    scored, remarks = calibrate(trained, raw, settings.fairness.mitigate if mitigate else None)
+    scored = scored.noting(*remarks, "Every figure is cross-fitted by patient, in five folds.")
+    for notice in scored.notices:
+        log.warning(notice)
+    metrics = evaluate(scored)
+    print_table(calibration_table(scored, metrics, Numbers()))
+    print_table(threshold_table(scored, metrics, Numbers()))
+    if trained.folder != trained.bundle.folder:
+        write_results(trained.folder / "calibration", "calibration", calibration_page(scored, metrics), metrics)

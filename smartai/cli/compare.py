@@ -1,0 +1,48 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from smartai.cli import options
+
+
+def run(
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="The first is the one to beat.")],
+    notes: options.Notes = None,
+    encounters: options.Encounters = None,
+    timezone: options.Timezone = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the figures as a table.")] = None,
+    config: options.Config = None,
+) -> None:
+    """Runs side by side on one cohort, with paired-bootstrap differences."""
+    from smartai.cli.cohorts import is_new_data
+    from smartai.cli.terminal import print_table
+    from smartai.config import load_settings
+    from smartai.files import check_table_path, write_table
+    from smartai.metrics.resampling import Estimate
+    from smartai.progress import log
+    from smartai.reports.page import Numbers, Table
+    from smartai.validation.comparison import compare
+    from smartai.validation.runs import Run
+    from smartai.validation.scored import raw_of_run
+
+    settings = load_settings(config, notes=notes, encounters=encounters, timezone=timezone)
+    if out:
+        check_table_path(out, notes, encounters)
+    new_data = is_new_data(settings, notes, encounters)
+    frame, notices = compare([(str(path), raw_of_run(Run(path), settings, new_data)) for path in dict.fromkeys(runs)])
+    for notice in notices:
+        log.warning(notice)
+    rows = []
+    for (name, label), both in frame.groupby(["run", "label"], sort=False):
+        cells = [
+            (
+                Estimate(row.value, row.low, row.high),
+                row.against != name and Estimate(row.difference, row.difference_low, row.difference_high),
+            )
+            for row in both[::-1].itertuples()
+        ]
+        rows.append([name, label, *(Numbers().estimate(cell, 3) if cell else "" for pair in cells for cell in pair)])
+    print_table(Table(["Run", "Label", "AUPRC", "Difference", "AUROC", "Difference"], rows, words=2))
+    if out:
+        write_table(out, [frame])

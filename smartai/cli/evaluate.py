@@ -1,0 +1,47 @@
+from pathlib import Path
+
+from smartai.cli import options
+
+
+def run(
+    model: options.Model = None,
+    notes: options.Notes = None,
+    encounters: options.Encounters = None,
+    scores: options.Scores = None,
+    threshold: options.Threshold = None,
+    validate_from: options.ValidateFrom = None,
+    replay: options.Replay = True,
+    weak_labels: options.WeakLabels = None,
+    timezone: options.Timezone = None,
+    out: options.OutFolder = None,
+    config: options.Config = None,
+) -> None:
+    """Discrimination, thresholds, calibration and the cohort, as metrics.csv and a page."""
+    import numpy as np
+
+    from smartai.cli.cohorts import deployment_metrics, scored_cohort, write_results
+    from smartai.cli.terminal import print_table
+    from smartai.config import load_settings
+    from smartai.reports.page import Numbers
+    from smartai.reports.performance import discrimination_table, threshold_table
+    from smartai.reports.validation_pages import evaluation_page
+    from smartai.training.splits import admitted_from
+    from smartai.validation.evaluation import evaluate
+
+    settings = load_settings(
+        config,
+        notes=notes,
+        encounters=encounters,
+        weak_labels=weak_labels,
+        timezone=timezone,
+        train={"validate_from": validate_from},
+    )
+    trained, scored = scored_cohort(settings, model, notes, encounters, scores, threshold, out)
+    if validate_from and (day := settings.train.validate_from):
+        later = np.flatnonzero(admitted_from(scored.encounters, day, settings))
+        scored = scored.take(later).noting(f"Only admissions from {day} are evaluated.")
+    metrics = evaluate(scored) | deployment_metrics(trained, scored, replay)
+    page = evaluation_page(scored, metrics)
+    print_table(discrimination_table(scored, metrics, Numbers()))
+    print_table(threshold_table(scored, metrics, Numbers()))
+    write_results(out or (trained.folder if trained else Path()) / "evaluation", "evaluation", page, metrics)

@@ -1,0 +1,67 @@
+from typing import Annotated
+
+import typer
+
+from smartai.cli import options
+from smartai.errors import InputError
+
+DEFAULT_SAMPLE = 200
+
+
+def run(
+    model: options.Model = None,
+    encounter: Annotated[str | None, typer.Option(metavar="ID", help="Explain this encounter.")] = None,
+    n: Annotated[
+        int | None, typer.Option("--n", min=2, help=f"Or a sample of this many. Default: {DEFAULT_SAMPLE}.")
+    ] = None,
+    notes: options.Notes = None,
+    encounters: options.Encounters = None,
+    samples: Annotated[int, typer.Option(min=100, max=100_000, help="Masks for each encounter.")] = 5000,
+    seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")] = 0,
+    timezone: options.Timezone = None,
+    out: options.OutFolder = None,
+    config: options.Config = None,
+) -> None:
+    """Show which concepts move the scores (LIME), in one encounter or over a sample."""
+    from smartai.cli.cohorts import is_new_data
+    from smartai.cli.terminal import print_table
+    from smartai.config import load_settings
+    from smartai.explain import Explainer
+    from smartai.files import write_table
+    from smartai.reports.explanations import NO_CONCEPTS, encounter_sections, sample_section
+    from smartai.reports.page import Numbers, Page, Table
+    from smartai.schema import SYNTHETIC_NOTICE
+    from smartai.screening import Screener
+    from smartai.validation.runs import Run
+
+    if encounter is not None and n:
+        raise InputError("Give --encounter or --n, not both.")
+    settings = load_settings(config, notes=notes, encounters=encounters, timezone=timezone)
+    trained = Run.named_or_newest(model, settings)
+    settings = settings if is_new_data(settings, notes, encounters) else trained.source_settings(settings)
+    screener = Screener.load(trained.bundle, settings)
+    cohort, explainer = screener.read(settings.notes, settings.encounters), Explainer(screener, samples, seed)
+    notices = [SYNTHETIC_NOTICE] * trained.card.synthetic
+    if encounter is None:
+        sample = explainer.sample(cohort, n or DEFAULT_SAMPLE)
+        name, weights = "sample", sample.top()
+        page = Page("Explanation", trained.name, [sample_section(sample, Numbers())], notices)
+        weights = weights.merge(sample.fit, on="label")
+    else:
+        one = explainer.encounter(cohort, encounter)
+        name, weights = "encounter", one.weights()
+        page = Page(
+            f"Encounter {encounter}",
+            trained.name,
+            encounter_sections(one),
+            [*notices, "This page holds note text."],
+        )
+    rows = [
+        [row.label, row.name, f"{row.weight:+.4f}"]
+        for row in weights.groupby("label", sort=False).head(10).itertuples()
+    ]
+    print_table(Table(["Label", "Concept", "Weight"], rows, words=2)) if rows else print(NO_CONCEPTS)
+    folder = out or trained.folder / "explanation"
+    print(page.write(folder / f"{name}.html"))
+    write_table(folder / f"{name}.csv", [weights])
+    print(folder / f"{name}.csv")

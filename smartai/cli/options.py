@@ -1,0 +1,49 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from smartai.errors import InputError
+
+Config = Annotated[Path | None, typer.Option(metavar="FILE", help="Settings, or a recipe to lay over smartai.toml.")]
+NotesArgument = Annotated[Path, typer.Argument(metavar="NOTES", help="The notes table.")]
+Notes = Annotated[Path | None, typer.Option(metavar="FILE", help="The notes table.")]
+Encounters = Annotated[Path | None, typer.Option(metavar="FILE", help="The encounters table.")]
+Model = Annotated[Path | None, typer.Option(metavar="RUN", help="A run's folder. Default: the newest.")]
+OutFolder = Annotated[Path | None, typer.Option(metavar="DIR", help="Where to write. Default: in the run.")]
+OutTable = Annotated[Path, typer.Option(metavar="FILE", help="Where to write: .csv, .parquet or .jsonl.")]
+Task = Annotated[str | None, typer.Option(help="misuse (the default), drugs, oud, stigma or risk.")]
+Labels = Annotated[str | None, typer.Option(metavar="A,B", help="Label columns. Default: the task's.")]
+WeakLabels = Annotated[str | None, typer.Option(metavar="icd", help="Derive labels from ICD codes.")]
+Vocab = Annotated[Path | None, typer.Option(metavar="DIR", help="A vocabulary from `vocab build`.")]
+Workers = Annotated[int | None, typer.Option(help="Threads. Default: one for each core.")]
+WindowHours = Annotated[float | None, typer.Option(help="Count notes filed up to this long after admission.")]
+Timezone = Annotated[str | None, typer.Option(help="The zone of times without an offset, such as America/Chicago.")]
+ValidateFrom = Annotated[str | None, typer.Option(metavar="DATE", help="Validate on admissions from this date.")]
+Seed = Annotated[int | None, typer.Option(help="The same seed gives the same result.")]
+Scores = Annotated[Path | None, typer.Option(metavar="FILE", help="Any model's scores, in columns <label>_score.")]
+Threshold = Annotated[float | None, typer.Option(help="With --scores, flag at or above this.")]
+Mitigate = Annotated[str | None, typer.Option(metavar="recalibrate|thresholds", help="Treat subgroups separately.")]
+MitigateBy = Annotated[str | None, typer.Option(metavar="COLUMN", help="Default: race_ethnicity.")]
+Replay = Annotated[bool, typer.Option(help="Replay timed notes as a live service would see them.")]
+
+Arch = Annotated[str | None, typer.Option(help="logreg, bow, dan, cnn (the default) or transformer.")]
+Features = Annotated[str | None, typer.Option(help="cuis (the default), words or cuis+words.")]
+Aux = Annotated[str | None, typer.Option(metavar="icd", help="Also learn groups of ICD codes.")]
+Init = Annotated[Path | None, typer.Option(metavar="RUN", help="Fine-tune this model.")]
+Epochs = Annotated[int | None, typer.Option(help="At most this many.")]
+Devices = Annotated[int | None, typer.Option(help="GPUs, or processes without one. Default: every GPU.")]
+OutRun = Annotated[Path | None, typer.Option(metavar="RUN", help="A new folder. Default: one under runs/.")]
+
+
+def listed(text: str | None) -> list[str] | None:
+    return None if text is None else [item.strip() for item in text.split(",") if item.strip()]
+
+
+def paired(items: list[str] | None, option: str) -> dict[str, str]:
+    """`name=value` options as a dict."""
+    if any("=" not in item for item in items or ()):
+        raise InputError(f"{option} takes NAME=VALUE.")
+    return {name.strip(): value.strip() for name, _, value in (item.partition("=") for item in items or ())}

@@ -1,0 +1,47 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from smartai.cli import options
+from smartai.cli.explain import DEFAULT_SAMPLE
+from smartai.errors import InputError
+
+
+def run(
+    model: options.Model = None,
+    notes: options.Notes = None,
+    encounters: options.Encounters = None,
+    explain: Annotated[int, typer.Option(min=0, help="Run LIME on this many encounters.")] = DEFAULT_SAMPLE,
+    replay: options.Replay = True,
+    weak_labels: options.WeakLabels = None,
+    timezone: options.Timezone = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: report.html in the run.")] = None,
+    config: options.Config = None,
+) -> None:
+    """One self-contained validation report and model card, safe to pass around."""
+    from smartai.cli.cohorts import deployment_metrics, scored_cohort
+    from smartai.config import load_settings
+    from smartai.explain import Explainer
+    from smartai.progress import log
+    from smartai.reports.validation_pages import full_report
+    from smartai.validation.calibrating import try_mitigation
+    from smartai.validation.evaluation import audit_bias
+    from smartai.validation.scored import notes_of
+
+    settings = load_settings(config, notes=notes, encounters=encounters, weak_labels=weak_labels, timezone=timezone)
+    trained, scored = scored_cohort(settings, model, notes, encounters)
+    assert trained is not None
+    labelled, explanation = scored.reportable(), None
+    bias = audit_bias(labelled)
+    metrics = bias.metrics | deployment_metrics(trained, scored, replay)
+    try:
+        if explain:
+            screener, cohort = notes_of(trained, scored)
+            explanation = Explainer(screener).sample(cohort, explain)
+    except InputError as error:
+        log.warning(f"No explanation: {error}")
+        scored = scored.noting("LIME could not be run, so the report has no explanation.")
+    page = full_report(trained.bundle, scored, metrics, bias, try_mitigation(labelled), explanation)
+    path = out or trained.folder
+    print(page.write(path if path.suffix.lower() in (".html", ".htm") else path / "report.html"))

@@ -1,0 +1,17 @@
+"""Results on standard output."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from smartai.reports.page import Table
+
+
+def print_table(table: "Table") -> None:
+    rows = [[cell.partition("\n")[0] for cell in row] for row in (table.columns, *table.rows)]
+    widths = [max(len(row[i]) for row in rows if len(row) > 1) for i in range(len(table.columns))]
+    if table.caption:
+        print(table.caption)
+    for row in rows:
+        cells = (cell.ljust(widths[i]) if i < table.words else cell.rjust(widths[i]) for i, cell in enumerate(row))
+        print("  ".join(cells).rstrip().replace("−", "-"))
+    print()

@@ -1,0 +1,5 @@
+"""LIME: which concepts moved a score."""
+
+from smartai.explain.explainer import Explainer
+
+__all__ = ["Explainer"]
