@@ -26,7 +26,7 @@ Location = Annotated[Path, AfterValidator(_beside_its_file)]
 Count = Annotated[int, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Architecture = Literal["logreg", "bow", "dan", "cnn", "transformer"]
-Features = Literal["cuis", "words", "cuis+words"]
+Features = Literal["cuis", "words", "cuis+words", "rules"]
 
 
 class Strict(BaseModel):
@@ -69,6 +69,7 @@ class TrainSettings(Strict):
     patience: Count = 8
     batch_size: Count | None = None
     learning_rate: Annotated[float, Field(gt=0)] | None = None
+    weight_decay: Annotated[float, Field(ge=0)] | None = None
     token_dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
     average_weights: bool = True
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0

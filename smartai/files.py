@@ -5,9 +5,8 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -100,15 +99,25 @@ def _inert(column: Any) -> Any:
 
 def write_table(path: Path, parts: Iterable[Any]) -> int:
     """Stream Arrow tables or DataFrames of one schema to a file, and count the rows. Needs one part."""
+    with table_writer(path) as write:
+        return sum(map(write, parts))
+
+
+@contextmanager
+def table_writer(path: Path) -> Iterator[Callable[[Any], int]]:
+    """The same for a caller that has parts to hand over one by one."""
     check_table_path(path)
-    tables = (p if isinstance(p, pa.Table) else pa.Table.from_pandas(p, preserve_index=False) for p in parts)
-    first = next(tables)
-    rows = 0
-    with whole_file(path) as partial, _writer(partial, path.suffix.lower(), first.schema) as write:
-        for table in chain([first], tables):
-            write(table)
-            rows += len(table)
-    return rows
+    with whole_file(path) as partial, ExitStack() as stack:
+        writers: list[Callable[[Any], None]] = []
+
+        def write(part: Any) -> int:
+            table = part if isinstance(part, pa.Table) else pa.Table.from_pandas(part, preserve_index=False)
+            if not writers:
+                writers.append(stack.enter_context(_writer(partial, path.suffix.lower(), table.schema)))
+            writers[0](table)
+            return len(table)
+
+        yield write
 
 
 @contextmanager

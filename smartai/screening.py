@@ -1,23 +1,29 @@
 """The one path from notes to scores: window, extract, encode, score, calibrate, flag."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from smartai.bundle import Bundle, Calibration
+from smartai.calibration.decision import Decision
 from smartai.cohort.cohort import Cohort, read_cohort
 from smartai.cohort.sheet import Sheet
 from smartai.cohort.tables import Source
 from smartai.config import Settings
 from smartai.errors import InputError
 from smartai.fairness.groups import group_of
+from smartai.models.method import Method, Result, Rules
 from smartai.models.sequences import masked
 from smartai.models.token_model import TokenModel
 from smartai.progress import log, map_in_order, progress
 from smartai.schema import Array, Floats
 from smartai.tasks import Task, task_named
+from smartai.tasks.rule_model import RuleModel
 
 _MASKED_TOKENS_AT_ONCE = 1 << 23
 
@@ -49,13 +55,13 @@ class Screener:
     def __init__(
         self,
         task: Task,
-        model: TokenModel,
+        method: Method,
         calibration: Calibration,
         window_hours: float | None,
         settings: Settings,
         synthetic: bool = False,
     ) -> None:
-        self.task, self.model, self.calibration = task, model, calibration
+        self.task, self.method, self.calibration = task, method, calibration
         self.window_hours, self.settings, self.synthetic = window_hours, settings, synthetic
         self.labels = list(calibration.decisions)
 
@@ -73,8 +79,27 @@ class Screener:
         calibration = bundle.calibration or bundle.uncalibrated
         return cls(task_named(card.task), bundle.model, calibration, card.window_hours, settings, card.synthetic)
 
+    @classmethod
+    def from_rules(cls, task: str = "misuse", settings: Settings | None = None, keywords: bool = False) -> "Screener":
+        """A task's rules, which need no training. `keywords` is the stigma paper's baseline."""
+        chosen, settings = task_named(task), settings or Settings()
+        if keywords and task != "stigma":
+            raise InputError("The keyword baseline is for the stigma task. Add --task stigma.")
+        model = RuleModel.of_task(chosen, settings, "keywords" * keywords)
+        calibration = Calibration(dict.fromkeys(chosen.labels, Decision(None, model.threshold)))
+        return cls(chosen, Rules(model), calibration, chosen.window_hours(settings), settings)
+
+    @property
+    def model(self) -> TokenModel:
+        """The trained model over tokens, for what works token by token."""
+        if not isinstance(self.method, TokenModel):
+            raise InputError("LIME needs a model over concepts or words. This method gives evidence instead.")
+        return self.method
+
     @property
     def score_type(self) -> str:
+        if isinstance(self.method, Rules):
+            return "rule"
         calibrated = [decision.calibrator is not None for decision in self.calibration.decisions.values()]
         return "calibrated" if all(calibrated) else "partly_calibrated" if any(calibrated) else "uncalibrated"
 
@@ -99,20 +124,34 @@ class Screener:
             log.info(line)
         return cohort
 
-    def raw_scores(self, cohort: Cohort) -> Floats:
-        """Scores before calibration; NaN for an encounter with no text."""
+    @cached_property
+    def _lowest_cutoffs(self) -> Floats:
+        return np.array([d.cutoffs(np.array(["", *d.groups])).min() for d in self.calibration.decisions.values()])
+
+    def score(self, cohort: Cohort, on_evidence: Callable[[Any], object] | None = None) -> Result:
+        """Raw scores, NaN for an encounter with no text. Evidence is handed over batch by batch, as Arrow tables."""
         units, owner = units_of(cohort, self.task)
-        parts, truncated = [], 0
+        prepare = partial(self.method.prepare, evidence=on_evidence is not None)
+        parts = []
         with progress("Scoring", len(units.encounters)) as advance:
-            for prepared in map_in_order(self.model.prepare, units.batches(), self.settings.workers):
-                parts.append(self.model.scores(prepared.sequences))
-                truncated += prepared.truncated
-                advance(len(parts[-1]))
-        if truncated:
-            log.warning(f"{truncated:,} encounters were cut at the model's {self.model.max_tokens:,} tokens.")
-        raw = np.concatenate(parts)
-        raw[units.note_counts == 0] = np.nan
-        return np.asarray(raw[owner])
+            for prepared in map_in_order(prepare, units.batches(), self.settings.workers):
+                result = self.method.finish(prepared, self._lowest_cutoffs)
+                if on_evidence:
+                    on_evidence(result.evidence)
+                parts.append(result._replace(evidence=None))
+                advance(len(result.scores))
+        if truncated := sum(part.truncated for part in parts):
+            log.warning(f"{truncated:,} encounters were cut at the model's limit of tokens.")
+        has_text = units.note_counts > 0
+        raw = np.where(has_text[:, None], np.concatenate([part.scores for part in parts]), np.nan)
+        columns = {
+            name: np.where(has_text, np.concatenate([part.columns[name] for part in parts]), "")[owner]
+            for name in parts[0].columns
+        }
+        return Result(raw[owner], columns, truncated=truncated)
+
+    def raw_scores(self, cohort: Cohort) -> Floats:
+        return self.score(cohort).scores
 
     def masked_scores(self, ids: Array, feature: Array, masks: Array) -> Floats:
         """One encounter's raw scores under each mask. Token `i` stays where `mask[feature[i]]` is true."""
@@ -120,8 +159,9 @@ class Screener:
         blocks = (masks[start : start + step] for start in range(0, len(masks), step))
         return np.concatenate([self.model.scores(masked(ids, feature, block)) for block in blocks])
 
-    def table(self, encounters: Sheet, raw: Floats) -> pd.DataFrame:
-        """The scores table for raw scores."""
+    def table(self, encounters: Sheet, result: Result) -> pd.DataFrame:
+        """The scores table."""
+        raw = result.scores
         scores, flags = decide(self.calibration, raw, encounters)
         columns = {
             "encounter_id": encounters.frame["encounter_id"],
@@ -129,7 +169,7 @@ class Screener:
         }
         for i, label in enumerate(self.labels):
             columns |= {f"{label}_score": scores[:, i], f"{label}_flag": pd.array(flags[:, i], "Int8")}
-        columns["score_type"] = self.score_type
+        columns |= {**result.columns, "score_type": self.score_type}
         if self.synthetic:
             columns["trained_on"] = "synthetic"
         return pd.DataFrame(columns)
@@ -137,4 +177,10 @@ class Screener:
     def screen(self, notes: Source, encounters: Source | None = None) -> pd.DataFrame:
         """One row for every encounter. Each table is a DataFrame or a path."""
         cohort = self.read(notes, encounters)
-        return self.table(cohort.encounters, self.raw_scores(cohort))
+        return self.table(cohort.encounters, self.score(cohort))
+
+    def evidence(self, notes: Source, encounters: Source | None = None) -> pd.DataFrame:
+        """The spans behind the scores."""
+        tables: list[Any] = []
+        self.score(self.read(notes, encounters), tables.append)
+        return pa.concat_tables(tables).to_pandas()

@@ -46,7 +46,7 @@ def calibration_statistics(
         replicates = np.array([_coefficients(logits, y, w * counts)[0] for counts in draws])
         estimates = [percentile_estimate(v, column) for v, column in zip(values, replicates.T, strict=True)]
         usable, gap = replicates[np.isfinite(replicates[:, 0]), :2], values[:2] - (0, 1)
-        statistic = gap @ np.linalg.pinv(np.cov(usable.T)) @ gap if len(usable) > 2 else np.nan
+        statistic = float(gap @ np.linalg.pinv(np.cov(usable.T)) @ gap) if len(usable) > 2 else np.nan
     z = ratio(w @ ((y - p) * (1 - 2 * p)), np.sqrt(w**2 @ ((1 - 2 * p) ** 2 * p * (1 - p))))
     others = ((chi2 - 2) / len(rows), chi2, np.exp(-statistic / 2), z)
     return results | dict(zip(names, [*estimates, *(Estimate(float(v)) for v in others)], strict=True))

@@ -27,10 +27,11 @@ Scores = Annotated[Path | None, typer.Option(metavar="FILE", help="Any model's s
 Threshold = Annotated[float | None, typer.Option(help="With --scores, flag at or above this.")]
 Mitigate = Annotated[str | None, typer.Option(metavar="recalibrate|thresholds", help="Treat subgroups separately.")]
 MitigateBy = Annotated[str | None, typer.Option(metavar="COLUMN", help="Default: race_ethnicity.")]
+Keywords = Annotated[bool, typer.Option("--keywords", help="For stigma: the paper's keyword baseline.")]
 Replay = Annotated[bool, typer.Option(help="Replay timed notes as a live service would see them.")]
 
 Arch = Annotated[str | None, typer.Option(help="logreg, bow, dan, cnn (the default) or transformer.")]
-Features = Annotated[str | None, typer.Option(help="cuis (the default), words or cuis+words.")]
+Features = Annotated[str | None, typer.Option(help="cuis (the default), words, cuis+words or rules.")]
 Aux = Annotated[str | None, typer.Option(metavar="icd", help="Also learn groups of ICD codes.")]
 Init = Annotated[Path | None, typer.Option(metavar="RUN", help="Fine-tune this model.")]
 Epochs = Annotated[int | None, typer.Option(help="At most this many.")]

@@ -1,45 +1,62 @@
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from smartai.cli import options
+from smartai.errors import InputError
 
 
 def run(
     notes: options.NotesArgument,
     out: options.OutTable,
     encounters: options.Encounters = None,
-    model: Annotated[Path | None, typer.Option(metavar="RUN", help="A run or its bundle.")] = None,
+    task: options.Task = None,
+    model: Annotated[Path | None, typer.Option(metavar="RUN", help="A run or its bundle. Default: the rules.")] = None,
+    evidence: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write the words behind each flag.")
+    ] = None,
+    surveillance: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also write counts by month, co-occurrence and a plot.")
+    ] = None,
+    keywords: options.Keywords = False,
     window_hours: options.WindowHours = None,
     timezone: options.Timezone = None,
     workers: options.Workers = None,
     config: options.Config = None,
 ) -> None:
-    """Score every encounter."""
+    """Score every encounter, with a trained model or with the task's rules."""
+    from smartai.cli.screeners import chosen_screener
     from smartai.config import load_settings
-    from smartai.files import check_table_path, write_table
+    from smartai.files import check_table_path, table_writer, write_table
     from smartai.progress import log
-    from smartai.schema import SYNTHETIC_NOTICE
-    from smartai.screening import Screener
 
     settings = load_settings(
         config,
         notes=notes,
         encounters=encounters,
+        task=task,
         window_hours=window_hours,
         timezone=timezone,
         workers=workers,
     )
     check_table_path(out, notes, settings.encounters)
-    screener = Screener.load(model, settings)
-    if screener.synthetic:
-        log.warning(SYNTHETIC_NOTICE)
-    if screener.score_type != "calibrated":
-        log.warning(
-            f"Scores are {screener.score_type.replace('_', ' ')}. Run `smartai calibrate` before reading them as risks."
-        )
-    scores = screener.screen(notes, settings.encounters)
-    write_table(out, [scores])
+    if evidence:
+        check_table_path(evidence, notes, settings.encounters)
+        if evidence.resolve() == out.resolve():
+            raise InputError(f"{out}: is named for both the scores and the evidence. Give each its own file.")
+    screener = chosen_screener(settings, model, task, keywords)
+    cohort = screener.read(notes, settings.encounters)
+    if surveillance:
+        from smartai.reports.surveillance import encounter_months, write_surveillance
+
+        months = encounter_months(cohort, settings)
+    with ExitStack() as stack:
+        on_evidence = stack.enter_context(table_writer(evidence)) if evidence else None
+        scores = screener.table(cohort.encounters, screener.score(cohort, on_evidence))
+        write_table(out, [scores])
+    if surveillance:
+        print(write_surveillance(surveillance, scores, screener.labels, months))
     flagged = ", ".join(f"{label} {scores[f'{label}_flag'].sum():,}" for label in screener.labels)
-    log.info(f"Wrote {len(scores):,} encounters to {out}. Flagged for a confirmatory screen: {flagged}.")
+    log.info(f"Wrote {len(scores):,} encounters to {out}. Flagged: {flagged}.")

@@ -26,8 +26,9 @@ _STORED = ("position", "size", "checksum")
 
 @dataclass(frozen=True)
 class NoteBatch:
-    """The notes of consecutive encounters. Encounter `first + i` has notes `bounds[i]` to `bounds[i + 1]`."""
+    """The notes of consecutive encounters. Row `first + i` of `encounters` has notes `bounds[i]` to `bounds[i + 1]`."""
 
+    encounters: Sheet
     first: int
     bounds: Array
     notes: Any
@@ -95,7 +96,9 @@ class Cohort:
             last = min(int(np.searchsorted(bytes_before, bytes_before[first] + size)), len(self.encounters))
             rows = slice(bounds[first], bounds[last])
             texts = self.store.read(positions[rows], sizes[rows])
-            yield NoteBatch(first, bounds[first : last + 1] - bounds[first], self.notes.iloc[rows], texts)
+            yield NoteBatch(
+                self.encounters, first, bounds[first : last + 1] - bounds[first], self.notes.iloc[rows], texts
+            )
             first = last
 
     def summary(self) -> list[str]:

@@ -29,6 +29,13 @@ def encoding_of(data: bytes, name: str) -> str:
     return "utf_8" if found.encoding == "ascii" else found.encoding
 
 
+def decoded(data: bytes, name: str, encoding: str | None) -> str:
+    try:
+        return data.decode(encoding or encoding_of(data, name)).removeprefix("\ufeff")
+    except UnicodeError:
+        raise InputError(f"{name}: is not text in {encoding}. Correct the `encoding` setting.") from None
+
+
 def _find_header(lines: list[str], score: HeaderScore) -> tuple[int, str, list[str]]:
     """The first line that names a needed column, and the separator under which it names most."""
     for number, line in enumerate(lines):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -37,7 +38,7 @@ def ages(encounters: Sheet) -> Floats:
 
 def age_band_names(edges: Sequence[int]) -> list[str]:
     starts = [0, *sorted(edges)]
-    return [f"{a}-{b - 1}" for a, b in zip(starts, starts[1:], strict=False)] + [f"{starts[-1]}+"]
+    return [f"{a}-{b - 1}" for a, b in pairwise(starts)] + [f"{starts[-1]}+"]
 
 
 def age_groups(encounters: Sheet, edges: Sequence[int]) -> Array:

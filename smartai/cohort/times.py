@@ -50,7 +50,8 @@ def _numbers(name: str, text: Any) -> Array:
         return np.asarray(pc.index_in(text, pa.array(["a", "p"])).to_numpy(zero_copy_only=False))
     if name == "zone":
         zones = text.dictionary_encode()
-        return np.array([_offset_minutes(zone) for zone in zones.dictionary.to_pylist()])[zones.indices]
+        offsets = np.array([_offset_minutes(zone) for zone in zones.dictionary.to_pylist()])
+        return np.asarray(offsets[zones.indices])
     text = pc.if_else(pc.equal(text, ""), None, pc.replace_substring(text, ",", "."))
     return np.asarray(text.cast(pa.float64()).to_numpy(zero_copy_only=False))
 

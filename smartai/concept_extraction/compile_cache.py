@@ -33,8 +33,8 @@ def cached_arrays(source: Any, build: Callable[[], Mapping[str, Any]]) -> dict[s
         arrays = dict(build())
         # A read-only home costs a second at each start, and nothing else.
         with contextlib.suppress(OSError):
-            with whole_file(path) as partial, partial.open("wb") as stream:
-                np.savez(stream, **arrays)
+            with whole_file(path) as partial, partial.open("wb") as target:
+                np.savez(target, **arrays)
             for old in sorted(folder.glob("*.npz"), key=lambda file: -file.stat().st_mtime)[_KEPT_FILES:]:
                 old.unlink()
     return {name: read_only(array) for name, array in arrays.items()}

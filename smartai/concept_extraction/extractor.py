@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from smartai.cohort.cohort import note_batches
 from smartai.cohort.tables import Source
-from smartai.concept_extraction.automaton import Automaton, Tags
+from smartai.concept_extraction.automaton import Automaton, Tags, compile_automaton
 from smartai.concept_extraction.compile_cache import cached_arrays, flattened, restored
 from smartai.concept_extraction.layout import find_layout
 from smartai.concept_extraction.phrases import PhraseTable, Spans, look_up, match_phrases
@@ -97,6 +97,17 @@ class Extractor:
         kept = np.flatnonzero(flags & self.rules.flags.get("other_sense", 0) == 0)
         found = mentions.take(kept), entries[kept], flags[kept], kept_cues.take(kept, axis=0)
         return Reading(tokens, words, layout, hits, barriers, *found, concepts)
+
+    def compile(self, patterns: Sequence[tuple[str, str]]) -> Automaton:
+        """An automaton for further patterns, each with its origin, which may use the rules' lists and flags."""
+
+        def build() -> dict[str, Any]:
+            trees = [(self.rules.parser.parse(pattern, origin), origin) for pattern, origin in patterns]
+            return flattened(automaton=compile_automaton(trees, self.tags, self.rules.numbers))
+
+        arrays = cached_arrays([self.rules.sources, self.vocabulary.kinds, patterns], build)
+        automaton: Automaton = restored(Automaton, arrays, "automaton")
+        return automaton
 
     def flags_of(self, reading: Reading, first: Array, last: Array) -> Array:
         """The flags that the cues of a reading put on other spans, given in order."""

@@ -71,11 +71,11 @@ def _ends_sentence(hashes: Array, forms: Array, roles: Array, mark: int, initial
         return hashes[mark - 1] in (PERIOD, BANG, QUESTION)
     if hashes[mark] == QUESTION:
         answered = roles[mark + 1] & _ANSWER or following & NUMBER
-        return following & SPACE != 0 and not forms[mark] & SPACE and not answered
+        return bool(following & SPACE) and not forms[mark] & SPACE and not answered
     if hashes[mark] != PERIOD:
         return bool(hashes[mark] == BANG)
     if initial or roles[mark - 1] & _ABBREVIATION:
-        return following & SPACE != 0 and following & CAPITAL != 0
+        return bool(following & SPACE) and bool(following & CAPITAL)
     return not roles[mark - 1] & _TITLE
 
 
@@ -145,10 +145,10 @@ def find_layout(tokens: Tokens, roles: Array, mentions: Spans, candidates: Spans
                     form & BLANK_LINE or (inline and (extent == _SENTENCE or (form & NEWLINE and not bullet)))
                 ):
                     current = 0
-                elif form & ALL_CAPS and not roles[token] & _SUBLABEL and not mention_end[token]:
+                elif extent != _NEXT_HEADER and form & ALL_CAPS and not roles[token] & _SUBLABEL:
                     # A header that the rules do not know still ends the section before it.
-                    if extent != _NEXT_HEADER and _label_end(hashes, forms, token, stop) >= 0:
-                        current = 0
+                    unknown = not mention_end[token] and _label_end(hashes, forms, token, stop) >= 0
+                    current = 0 if unknown else current
             if breaks or header:
                 sentences[count] = first = token
                 count, in_field, depth = count + 1, False, 0

@@ -26,6 +26,7 @@ class Concept(Strict):
     slang: str = ""
     ambiguous: str = ""
     name_is_term: bool = True
+    correct_spelling: bool = False
     tags: list[str] = []
 
 
@@ -81,5 +82,5 @@ def _terms(concept: Concept, group: Group, parser: Parser, origin: str) -> Itera
         if not tags and concept.name_is_term:
             texts.insert(0, concept.name.lower())
         for text in filter(None, texts):
-            correct = group.correct_spelling and not tags
+            correct = (group.correct_spelling or concept.correct_spelling) and not tags
             yield Term(text, cui, concept.name, tuple(sorted({*shared, *tags})), correct)

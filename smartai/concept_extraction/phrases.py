@@ -88,7 +88,7 @@ def build_table(keys: Array, entries: Array, prefixes: Array, capitals_only: Arr
 def distinct(keys: Array) -> Array:
     """Sorts in place, which for tens of millions of keys is far quicker and smaller than `np.unique`."""
     keys.sort()
-    return keys[np.r_[True, keys[1:] != keys[:-1]][: len(keys)]]
+    return np.asarray(keys[np.r_[True, keys[1:] != keys[:-1]][: len(keys)]])
 
 
 def split_keys(hashes: Array, bounds: Array) -> tuple[Array, Array]:

@@ -73,8 +73,11 @@ def builtin_rules() -> list[dict[str, Any]]:
     return [read_rules(DATA / "rules" / f"{name}.toml") for name in _BUILTIN]
 
 
-def site_rules(settings: Settings) -> list[dict[str, Any]]:
-    return [*builtin_rules(), *map(read_rules, settings.rules)]
+def site_rules(settings: Settings, *task_files: dict[str, Any]) -> list[dict[str, Any]]:
+    """The built-in rules, a task's if given, and then those of the site that are general or for that task."""
+    tasks = {None, *(file["task"] for file in task_files)}
+    own = [file for file in map(read_rules, settings.rules) if file.get("task") in tasks]
+    return [*builtin_rules(), *task_files, *own]
 
 
 def _bits(names: Iterable[str], what: str) -> dict[str, int]:
@@ -115,7 +118,9 @@ class RuleSet:
 
     @cached_property
     def files(self) -> list[RuleFile]:
-        return [validated(RuleFile, source, source.get("origin", "rules")) for source in self.sources]
+        # A task's file has further keys, which the task checks.
+        own = [{k: v for k, v in s.items() if k in RuleFile.model_fields or "task" not in s} for s in self.sources]
+        return [validated(RuleFile, source, source.get("origin", "rules")) for source in own]
 
     @cached_property
     def parser(self) -> Parser:
@@ -156,11 +161,11 @@ class RuleSet:
         )
 
     def _row(self, rule: Effect, origin: str, tags: Tags) -> tuple[Any, ...]:
-        # A task's findings are one more kind of target, which only rules for `any` or `finding` reach.
+        # A task's findings are one more kind of target, which rules for `any`, `substance` or `finding` reach.
         targets = np.zeros(len(tags.kinds) + 1, bool)
         for expression in rule.targets:
             targets[list(tags.resolve(expression, origin).kinds)] = True
-        targets[-1] = bool({"any", "finding"} & set(rule.targets))
+        targets[-1] = bool({"any", "substance", "finding"} & set(rule.targets))
         cue = rule if isinstance(rule, Cue) else Cue(name="", match="")
         sections: dict[str, int] = {}
         for bit, name in enumerate(self.sections):

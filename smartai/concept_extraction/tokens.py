@@ -87,7 +87,7 @@ def _tokenize(data: Array, text_bounds: Array, kinds: Array, folded: Array) -> t
         at, stop = text_bounds[text], text_bounds[text + 1]
         form = SPACE | NEWLINE
         while at < stop:
-            code, width = np.int64(data[at]), 1
+            code, width = int(data[at]), 1
             if code >= 0x80:
                 code, width = _character(data, at)
             kind = kinds[code]
@@ -113,7 +113,7 @@ def _tokenize(data: Array, text_bounds: Array, kinds: Array, folded: Array) -> t
                     ahead, skipped = at, False
                     kind = _BLANK
                     while ahead < stop:
-                        code, width = np.int64(data[ahead]), 1
+                        code, width = int(data[ahead]), 1
                         if code >= 0x80:
                             code, width = _character(data, ahead)
                         kind = kinds[code]

@@ -35,7 +35,7 @@ class EncounterExplanation:
     def weights(self) -> pd.DataFrame:
         """Each label's features. `low` and `high` span the weight over other seeds, with 0 where not chosen."""
         rows = []
-        for i, (label, model) in enumerate(zip(self.labels, self.models, strict=False)):
+        for i, label in enumerate(self.labels if self.models else ()):
             runs = [dict(zip(run[i].features, run[i].weights, strict=True)) for run in (self.models, *self.reruns)]
             for feature, weight in runs[0].items():
                 spread = [run.get(feature, 0.0) for run in runs]
@@ -74,9 +74,8 @@ class SampleExplanation:
     features: pd.DataFrame
     fit: pd.DataFrame
 
-    def top(self, fewest_encounters: int = 1) -> pd.DataFrame:
-        common = self.features[(self.features["encounters"] >= fewest_encounters) & (self.features["weight"] > 0)]
-        return common.groupby("label", sort=False).head(TOP)
+    def top(self) -> pd.DataFrame:
+        return self.features[self.features["weight"] > 0].groupby("label", sort=False).head(TOP)
 
 
 class Explainer:
@@ -105,7 +104,7 @@ class Explainer:
         units, owner = units_of(cohort, self.screener.task)
         unit, model = units.take(owner[rows]), self.screener.model
         batch = next(unit.batches())
-        found = model.featurizer.tokens(batch.texts)
+        found = model.featurizer.tokens(batch)
         ids = model.codes(found.names)[found.sequences.ids][: model.max_tokens]
         kept = np.flatnonzero(ids >= 0)
         distinct, models = self.local_models(ids[kept], count, self.seed)
@@ -156,9 +155,9 @@ class Explainer:
             for row, ids in enumerate(ids for part in prepared for ids in np.split(part.ids, part.bounds[1:-1])):
                 distinct, models = self.local_models(ids, TOP, self.seed)
                 present[distinct] += 1
-                for label, local in enumerate(models):
-                    sums[row % 2, label, distinct[local.features]] += weights[row] * local.weights
-                    fits[row, label] = local.r_squared
+                for i, local in enumerate(models):
+                    sums[row % 2, i, distinct[local.features]] += weights[row] * local.weights
+                    fits[row, i] = local.r_squared
                 advance(1)
         seen = np.flatnonzero(present)
         if not len(seen):
@@ -180,7 +179,7 @@ class Explainer:
                 if fitted.any()
                 else np.nan
             )
-            summary.append((label, median, np.isin(*halves).mean()))
+            summary.append((label, median, np.isin(halves[0], halves[1]).mean()))
         fit = pd.DataFrame(summary, columns=["label", "median_r_squared", "stability"])
         return SampleExplanation(
             len(rows), int(np.isnan(fits).all(axis=1).sum()), pd.concat(tables, ignore_index=True), fit

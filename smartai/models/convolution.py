@@ -27,7 +27,7 @@ def cpu_has_bfloat16() -> bool:
 def _blocks(kernels: Tensor) -> Tensor:
     """[filter, position, embedding] as [block, position and filter, embedding], filled up with zeros."""
     padded = nn.functional.pad(kernels, (0, 0, 0, 0, 0, -len(kernels) % BLOCK)) if len(kernels) % BLOCK else kernels
-    return padded.unflatten(0, (-1, BLOCK)).transpose(1, 2).flatten(1, 2)
+    return padded.reshape(-1, BLOCK, *kernels.shape[1:]).transpose(1, 2).flatten(1, 2)
 
 
 def _pool(tables: Tensor, rows: Array, bounds: Array, first: int, maxima: Array, winners: Array) -> None:
@@ -64,9 +64,9 @@ class _PooledConvolution(torch.autograd.Function):
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         weights = [tensor.detach() for tensor in ctx.saved_tensors]
         results = [torch.zeros_like(tensor) for tensor in weights]
-        arrays = [tensor.numpy() for tensor in (*weights, *results)]
+        arrays: Any = [gradients[0].contiguous().numpy(), *ctx.windows, *(t.numpy() for t in (*weights, *results))]
         with _LAUNCH:
-            spread_gradient(gradients[0].contiguous().numpy(), *ctx.windows, *arrays, torch.get_num_threads())
+            spread_gradient(torch.get_num_threads(), *arrays)
         return (*results, None, None)
 
 
@@ -85,7 +85,8 @@ class Convolution(nn.Module):
         if self.embedding.device.type != "cpu":
             return self.plain(batch)
         dtype = self.table_dtype if self.training else torch.float32
-        return torch.relu(_PooledConvolution.apply(self.embedding, self.kernels, batch, dtype) + self.bias)
+        maxima = _PooledConvolution.apply(self.embedding, self.kernels, batch, dtype)  # type: ignore[no-untyped-call]
+        return torch.relu(maxima + self.bias)
 
     def plain(self, batch: Sequences) -> Tensor:
         """The same function from stock operations, without padding, for a GPU."""
@@ -123,7 +124,7 @@ class FixedConvolution(nn.Module):
                     table[self._filled : self._filled + len(new)] = vectors @ block.double().T
                 self._row_of[new] = np.arange(self._filled, self._filled + len(new))
                 self._filled += len(new)
-            return np.r_[np.uint32(0), self._row_of[tokens]]
+            return np.insert(self._row_of[tokens], 0, 0)
 
     def forward(self, batch: Sequences) -> Tensor:
         distinct, rows = framed_rows(batch.ids, batch.bounds, len(self._embedding))

@@ -72,8 +72,8 @@ def pool(tables: Array, rows: Array, bounds: Array, parts: Array, first: int, ma
 
 @parallel_kernel
 def spread_gradient(
-    gradient: Array, winners: Array, rows: Array, distinct: Array, embedding: Array, kernels: Array,
-    embedding_gradient: Array, kernel_gradient: Array, threads: int,
+    threads: int, gradient: Array, winners: Array, rows: Array, distinct: Array, embedding: Array, kernels: Array,
+    embedding_gradient: Array, kernel_gradient: Array,
 ) -> None:  # fmt: skip
     """Only each filter's winning window has a gradient. A thread owns a share of the filters and of the rows."""
     for thread in prange(threads):

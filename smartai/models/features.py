@@ -1,20 +1,23 @@
-"""Notes as named tokens: concepts with their assertion, words, or both in the order written."""
+"""Notes as named tokens: concepts with their assertion, words, both in the order written, or rule results."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from smartai.cohort.cohort import NoteBatch
 from smartai.concept_extraction.extractor import Extractor
 from smartai.concept_extraction.reading import Reading
 from smartai.concept_extraction.tokens import span_texts
 from smartai.models.sequences import Sequences
 from smartai.schema import Array
+from smartai.tasks.rule_model import RuleModel
 
-WORD_PREFIX = "word:"
+WORD_PREFIX, RULE_PREFIX = "word:", "rule:"
 # A concept's token carries the first of these that holds.
 STATES = (
     "other_person",
@@ -23,6 +26,7 @@ STATES = (
     "uncertain",
     "historical",
     "misused",
+    "elevated",
     "allergy",
     "given",
     "prescribed",
@@ -65,11 +69,27 @@ class Featurizer:
         cuis = reading.concepts["cui"].take(entries).to_pylist()
         return ids, [cui + suffixes[state] for cui, state in zip(cuis, states.tolist(), strict=True)]
 
-    def tokens(self, texts: Any) -> NoteTokens:
+    @cached_property
+    def _rules(self) -> RuleModel:
+        return RuleModel(self.extractor)
+
+    def _rule_results(self, batch: NoteBatch) -> NoteTokens:
+        """One token for each rule that fired, placed at its first evidence."""
+        verdicts = self._rules.apply(batch)
+        reading, (first, last, rule) = verdicts.reading, verdicts.spans
+        encounter = np.searchsorted(batch.bounds, reading.note_of(first), "right")
+        once = np.sort(np.unique(encounter * len(self._rules.items) + rule, return_index=True)[1])
+        sequences = Sequences(rule[once].astype(np.int32), np.searchsorted(first[once], reading.tokens.bounds))
+        names = [RULE_PREFIX + item.name for item in self._rules.items]
+        return NoteTokens(sequences, names, first[once], last[once], once[:0], reading)
+
+    def tokens(self, batch: NoteBatch) -> NoteTokens:
         """Screening scores written in a note are left out, since labels are made from them."""
-        reading = self.extractor.read(texts)
+        if self.kind == "rules":
+            return self._rule_results(batch)
+        reading = self.extractor.read(batch.texts)
         size = len(reading.tokens.hash)
-        ids, first, last, names = np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0, np.int32), []
+        ids, first, last, names = np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0, np.int32), list[str]()
         if "cuis" in self.kind:
             (ids, names), (first, last, _) = self._concepts(reading), reading.mentions
         if "words" in self.kind:

@@ -1,6 +1,7 @@
 """Many sequences of token ids, packed end to end, so that there is no padding to affect a score."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -50,7 +51,7 @@ class Sequences(NamedTuple):
         edges = np.r_[0, np.flatnonzero(np.diff(size)) + 1, len(size)]
         return [
             Sequences(self.ids[self.bounds[a] : self.bounds[b]], self.bounds[a : b + 1] - self.bounds[a])
-            for a, b in zip(edges[:-1], edges[1:], strict=True)
+            for a, b in pairwise(edges)
         ]
 
 

@@ -11,7 +11,9 @@ import numpy as np
 from smartai.cohort.cohort import NoteBatch
 from smartai.concept_extraction.extractor import Extractor
 from smartai.files import write_json
-from smartai.models.features import Featurizer
+from smartai.models.features import Featurizer, NoteTokens
+from smartai.models.method import Result
+from smartai.models.occlusion import occlusion_evidence
 from smartai.models.sequences import Sequences
 from smartai.schema import Array, Floats
 
@@ -24,12 +26,14 @@ _WEIGHTS, _TOKENS = "weights.safetensors", "tokens.json"
 class Prepared(NamedTuple):
     sequences: Sequences
     truncated: int
+    source: tuple[NoteBatch, NoteTokens] | None
 
 
 @dataclass(frozen=True)
 class TokenModel:
     """Tokens outside `tokens` are dropped, after an encounter is cut at `max_tokens`."""
 
+    labels: list[str]
     featurizer: Featurizer
     tokens: list[str]
     max_tokens: int | None
@@ -47,11 +51,18 @@ class TokenModel:
         """Each name's id in this model, or -1."""
         return np.array([self._index.get(name, -1) for name in names], np.int32)
 
-    def prepare(self, batch: NoteBatch) -> Prepared:
-        found = self.featurizer.tokens(batch.texts)
-        sequences = found.by_encounter(batch.bounds)
+    def prepare(self, batch: NoteBatch, evidence: bool = False) -> Prepared:
+        found = self.featurizer.tokens(batch)
+        sequences, codes = found.by_encounter(batch.bounds), self.codes(found.names)
         truncated = int((sequences.lengths > (self.max_tokens or np.inf)).sum())
-        return Prepared(sequences.take(codes=self.codes(found.names), limit=self.max_tokens), truncated)
+        return Prepared(
+            sequences.take(codes=codes, limit=self.max_tokens), truncated, (batch, found) if evidence else None
+        )
+
+    def finish(self, prepared: Prepared, cutoffs: Floats) -> Result:
+        scores = self.scores(prepared.sequences)
+        evidence = prepared.source and occlusion_evidence(self, *prepared.source, prepared.sequences, scores >= cutoffs)
+        return Result(scores, {}, evidence, prepared.truncated)
 
     def scores(self, sequences: Sequences) -> Floats:
         return self._scorer.scores(sequences)
@@ -64,6 +75,7 @@ class TokenModel:
         write_json(folder / _TOKENS, self.tokens)
         return {
             "network": asdict(self.network.shape),
+            "labels": self.labels,
             "features": self.featurizer.kind,
             "assertion_in_token": self.featurizer.assertion_in_token,
             "max_tokens": self.max_tokens,
@@ -78,4 +90,5 @@ class TokenModel:
         network = Network(Shape(**facts["network"]))
         network.load_state_dict(load_file(folder / _WEIGHTS))
         featurizer = Featurizer(extractor, facts["features"], facts["assertion_in_token"])
-        return cls(featurizer, json.loads((folder / _TOKENS).read_bytes()), facts["max_tokens"], network)
+        tokens = json.loads((folder / _TOKENS).read_bytes())
+        return cls(facts["labels"], featurizer, tokens, facts["max_tokens"], network)

@@ -24,8 +24,8 @@ class _Layer(nn.Module):
         mask = None if real is None else real[:, None, None, :]
         attended = nn.functional.scaled_dot_product_attention(query, key, value, mask)
         states = states + self.mix(attended.transpose(1, 2).flatten(2))
-        fed: Tensor = self.feed(self.before_feed(states))
-        return states + fed
+        result: Tensor = states + self.feed(self.before_feed(states))
+        return result
 
 
 class Transformer(nn.Module):

@@ -15,7 +15,7 @@ _WORTH_MARKING = 0.1
 
 
 def sample_section(explanation: "SampleExplanation", numbers: Numbers) -> Section:
-    top = explanation.top(numbers.smallest)
+    top = explanation.top()
     panels = {
         label: (list(top["name"][top["label"] == label]), list(top["weight"][top["label"] == label]))
         for label in explanation.fit["label"]
@@ -27,7 +27,6 @@ def sample_section(explanation: "SampleExplanation", numbers: Numbers) -> Sectio
     text = (
         f"LIME removes concepts from an encounter at random, and fits a line to how the uncalibrated score moves. It ran on "
         f"{numbers.count(explanation.encounters)} encounters, up to half of them flagged, weighted back to the cohort."
-        + f" Concepts in fewer than {numbers.smallest} of them are not shown."
         * (numbers.smallest > 1)
     )
     return Section(

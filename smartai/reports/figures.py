@@ -169,7 +169,9 @@ def bars(panels: Mapping[str, tuple[Sequence[str], Sequence[float]]], axis_title
         for number, (axis, (label, (names, values))) in enumerate(zip(axes, panels.items(), strict=True)):
             axis.barh(range(len(names)), values, color=[colour(number) if v > 0 else GREY for v in values])
             axis.set_yticks(
-                range(len(names)), [name if len(name) < 34 else name[:32] + "…" for name in names], fontsize=8
+                range(len(names)),
+                [name if len(name) < 38 else f"{name[:22]}…{name[-14:]}" for name in names],
+                fontsize=8,
             )
             axis.set(title=title_of(label), xlabel=axis_title, ylim=(max(rows, 1) - 0.4, -0.6))
             axis.grid(axis="y", visible=False)

@@ -111,6 +111,7 @@ def _cutoff_table(scored: Scored, drawable: dict[str, int], numbers: Numbers) ->
 
 
 def performance_section(scored: Scored, metrics: Metrics, numbers: Numbers) -> Section:
+    scored = scored.reportable()
     drawable = _drawable(scored, numbers)
     ranked, decided = (
         {label: curve(scored.truth[:, i], values[:, i], scored.weights) for label, i in drawable.items()}

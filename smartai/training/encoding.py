@@ -30,7 +30,7 @@ class Encoded(NamedTuple):
 
 def _extract(cohort: Cohort, featurizer: Featurizer, workers: int | None, digest: str) -> Encoded:
     def tokens(batch: NoteBatch) -> tuple[Sequences, list[str], int]:
-        found = featurizer.tokens(batch.texts)
+        found = featurizer.tokens(batch)
         return found.by_encounter(batch.bounds), found.names, len(found.leaking_notes)
 
     index: dict[str, int] = {}
@@ -52,7 +52,8 @@ def _extract(cohort: Cohort, featurizer: Featurizer, workers: int | None, digest
 
 def encode(cohort: Cohort, featurizer: Featurizer, cache: Path, workers: int | None) -> Encoded:
     """The cache is keyed by the notes' content and the extractor's fingerprint. It holds patient data."""
-    content = array_digest(cohort.note_counts, cohort.notes[["size", "checksum"]].to_numpy())
+    content = array_digest(cohort.note_counts, cohort.notes[["size", "checksum", "filed"]].to_numpy())
+    content += value_digest(cohort.encounters.text("sex").tolist() if featurizer.kind == "rules" else None)
     digest = value_digest([content, featurizer.extractor.fingerprint, featurizer.kind, featurizer.assertion_in_token])
     path = cache / f"tokens-{digest[:24]}.npz"
     try:
@@ -66,9 +67,9 @@ def encode(cohort: Cohort, featurizer: Featurizer, cache: Path, workers: int | N
         ids, bounds = encoded.sequences
         names = np.frombuffer(json.dumps(encoded.names).encode(), np.uint8)
         cache.mkdir(parents=True, exist_ok=True, mode=0o700)
-        with whole_file(path) as partial, partial.open("wb") as stream:
+        with whole_file(path) as partial, partial.open("wb") as target:
             small = ids.astype(np.min_scalar_type(len(encoded.names)))
-            np.savez(stream, ids=small, bounds=bounds, names=names, leaks=encoded.leaking_notes)
+            np.savez(target, ids=small, bounds=bounds, names=names, leaks=encoded.leaking_notes)
         for old in sorted(cache.glob("tokens-*.npz"), key=lambda file: -file.stat().st_mtime)[_KEPT_FILES:]:
             old.unlink(missing_ok=True)
     return encoded

@@ -157,4 +157,4 @@ def fit_network(
         "selection_auprc": float(history[learner.best_epoch, 0]),
         "history": history[np.isfinite(history).all(axis=1), 0].tolist(),
     }
-    return TokenModel(job.featurizer, data.tokens, train.max_tokens, learner.best.cpu()), facts
+    return TokenModel(job.labels, job.featurizer, data.tokens, train.max_tokens, learner.best.cpu()), facts

@@ -26,6 +26,7 @@ from smartai.progress import log
 from smartai.schema import Array, Floats
 from smartai.screening import units_of
 from smartai.tasks import Task, task_named
+from smartai.tasks.rule_model import RuleModel
 from smartai.training.encoding import encode, shared_tokens
 from smartai.training.splits import SELECTION, TRAINING, VALIDATION, split_encounters
 from smartai.validation.runs import save_run
@@ -81,6 +82,8 @@ class Job:
         if self.start:
             return self.start.model.featurizer
         train = self.settings.train
+        if train.features == "rules":
+            return Featurizer(RuleModel.of_task(self.task, self.settings).extractor, train.features)
         return Featurizer(Extractor.from_settings(self.settings), train.features, train.assertion_in_token)
 
     @cached_property

@@ -60,7 +60,12 @@ class Learner(pl.LightningModule):
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         trained = [parameter for parameter in self.parameters() if parameter.requires_grad]
-        return torch.optim.Adam(trained, self.plan.learning_rate, fused=self.trainer.precision != "16-mixed")
+        return torch.optim.Adam(
+            trained,
+            self.plan.learning_rate,
+            weight_decay=self.plan.weight_decay,
+            fused=self.trainer.precision != "16-mixed",
+        )
 
     def on_train_epoch_start(self) -> None:
         self._order = np.random.default_rng([self.plan.seed, self.current_epoch]).permutation(len(self.examples.truth))
@@ -109,4 +114,4 @@ class Learner(pl.LightningModule):
         if self.best_epoch == self.current_epoch:
             self.best.load_state_dict(self.averaged.state_dict())
         self.trainer.should_stop = self.current_epoch - self.best_epoch >= self.plan.patience
-        return auprc, loss
+        return auprc, float(loss)

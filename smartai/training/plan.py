@@ -20,6 +20,8 @@ _LARGE_SIZES = {
     "dan": {"embedding": 300, "hidden": 256},
     "cnn": {"embedding": 300, "filters": 1024},
 }
+# A linear model needs an L2 penalty, here per training row. The others have dropout.
+_PENALTIES = {"logreg": 0.3}
 _LEARNING_RATES = {"logreg": 0.02, "bow": 0.002, "dan": 0.002, "cnn": 0.002, "transformer": 0.002}
 
 
@@ -30,6 +32,7 @@ class Plan:
     patience: int
     batch_size: int
     learning_rate: float
+    weight_decay: float
     token_dropout: float
     primary_weight: float
     average_weights: bool
@@ -50,6 +53,7 @@ def make_plan(train: TrainSettings, vocabulary: int, labels: int, rows: int, tok
         train.patience,
         train.batch_size or min(64, max(8, rows // 50)),
         train.learning_rate or rate,
+        _PENALTIES.get(shape.arch, 0.0) / rows if train.weight_decay is None else train.weight_decay,
         0.1 if train.token_dropout is None else train.token_dropout,
         train.primary_weight,
         train.average_weights,

@@ -47,7 +47,14 @@ _SPACES: dict[str, Space] = {
         "layers": [1, 2],
     },
 }
-_TUNABLE = ("learning_rate", "batch_size", "token_dropout", "primary_weight", *NetworkSettings.model_fields)
+_TUNABLE = (
+    "learning_rate",
+    "weight_decay",
+    "batch_size",
+    "token_dropout",
+    "primary_weight",
+    *NetworkSettings.model_fields,
+)
 _FINISHED = (TrialState.COMPLETE, TrialState.PRUNED)
 
 

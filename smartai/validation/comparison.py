@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from smartai.errors import InputError
+from smartai.schema import Floats
 from smartai.validation.evaluation import from_replicates, ranking
 from smartai.validation.runs import KEY
 from smartai.validation.scored import Scored
@@ -25,7 +26,9 @@ def compare(runs: Sequence[tuple[str, Scored]]) -> tuple[pd.DataFrame, list[str]
     aligned = [
         replace(scored, cohort=None).take(own.get_indexer(shared)) for (_, scored), own in zip(runs, keys, strict=True)
     ]
-    rows, baselines, truths = [], {}, {}
+    rows = []
+    baselines: dict[object, tuple[str, Floats]] = {}
+    truths: dict[str, Floats] = {}
     for (name, _), scored in zip(runs, aligned, strict=True):
         for label, truth in zip(scored.labels, scored.truth.T, strict=True):
             if not np.array_equal(truths.setdefault(label, truth), truth, equal_nan=True):

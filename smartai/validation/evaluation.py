@@ -33,10 +33,10 @@ def from_replicates(values: Floats) -> Estimate:
 def _rates(confusion: Confusion) -> dict[str, Estimate]:
     rates = {name: confusion.rate(name) for name in RATES}
     ppv, alerts = rates["ppv"], rates.pop("alert_rate")
-    needed = (float(ratio(1, value)) for value in (ppv.value, ppv.high, ppv.low))
+    needed, low, high = (float(ratio(1, value)) for value in (ppv.value, ppv.high, ppv.low))
     return rates | {
         "f1": percentile_estimate(float(f1(confusion.counts)), f1(confusion.replicates)),
-        "number_needed_to_evaluate": Estimate(*needed, ppv.denominator, ppv.numerator),
+        "number_needed_to_evaluate": Estimate(needed, low, high, ppv.denominator, ppv.numerator),
         "alerts_per_1000": alerts._replace(value=alerts.value * 1000, low=alerts.low * 1000, high=alerts.high * 1000),
         "encounters": Estimate(confusion.rows.sum()),
         "cases": Estimate(confusion.rows[[TP, FN]].sum()),
@@ -78,6 +78,7 @@ def calibration_of(scored: Scored, column: int, scores: Floats, mask: Array | No
 
 def evaluate(scored: Scored) -> Metrics:
     """Discrimination, rates at the threshold, and calibration, for the whole cohort."""
+    scored = scored.reportable()
     found: dict[str, dict[str, Estimate]] = {
         label: {"auroc": from_replicates(values[:, 0]), "auprc": from_replicates(values[:, 1])}
         for label, values in ranking(scored).items()
@@ -114,6 +115,7 @@ class Bias:
 
 def audit_bias(scored: Scored) -> Bias:
     """Rates, gaps, discrimination and calibration in every subgroup."""
+    scored = scored.reportable()
     groupings, references = groupings_of(scored), scored.settings.fairness.reference
     audits = {
         label: audit(truth, flags, scored.weights, scored.bootstrap, groupings, references)

@@ -90,7 +90,7 @@ class Scored:
         rows = np.flatnonzero((~np.isnan(self.truth) & ~np.isnan(self.raw)).any(axis=1))
         if not len(rows):
             raise InputError(f"{self.encounters.name}: no encounter has both a score and a label. Check the ids.")
-        return self.take(rows)
+        return self if len(rows) == len(self.raw) else replace(self, cohort=None).take(rows)
 
     def sample(self, label: str, groups: Array | None = None) -> tuple[Array, Sample]:
         """The rows that can fit or test a label's decision."""

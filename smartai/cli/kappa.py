@@ -1,0 +1,42 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from smartai.cli import options
+from smartai.errors import InputError
+
+
+def run(
+    first: Annotated[Path, typer.Argument(help="A filled-in review sheet.")],
+    second: Annotated[Path, typer.Argument(help="The second reviewer's.")],
+    labels: options.Labels = None,
+    config: options.Config = None,
+) -> None:
+    """Agreement between two reviewers' sheets."""
+    import numpy as np
+    import pandas as pd
+
+    from smartai.cli.terminal import print_table
+    from smartai.cohort.sheet import Sheet
+    from smartai.cohort.tables import column_key
+    from smartai.config import load_settings
+    from smartai.metrics.agreement import cohens_kappa
+    from smartai.metrics.resampling import Bootstrap
+    from smartai.reports.page import Numbers, Table
+    from smartai.tasks import TASKS
+
+    settings = load_settings(config, labels=options.listed(labels))
+    ours, theirs = (Sheet.read(path, "encounter_id", settings, "review") for path in (first, second))
+    for sheet in (ours, theirs):
+        sheet.require_unique("encounter_id")
+    rows = pd.Index(ours.frame["encounter_id"]).get_indexer(theirs.frame["encounter_id"])
+    names = list(map(column_key, settings.labels)) or [label for task in TASKS.values() for label in task.labels]
+    names = [name for name in names if name in ours and name in theirs]
+    if not names or (rows < 0).all():
+        raise InputError(f"{second}: shares no {'encounter' if names else 'label'} with {first}. Check the files.")
+    ours, theirs = ours.take(rows[rows >= 0]), theirs.take(np.flatnonzero(rows >= 0))
+    bootstrap = Bootstrap(ours.frame["encounter_id"].to_numpy(), replicates=settings.bootstrap)
+    kappas = {name: cohens_kappa(ours.binary(name), theirs.binary(name), bootstrap) for name in names}
+    cells = [[name, f"{k.numerator:.0f} / {k.denominator:.0f}", Numbers().estimate(k)] for name, k in kappas.items()]
+    print_table(Table(["Label", "Agreed", "Cohen's kappa"], cells))

@@ -1,0 +1,42 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from smartai.cli import options
+from smartai.errors import InputError
+
+
+def run(
+    notes: options.NotesArgument,
+    n: Annotated[int, typer.Option("--n", min=1, help="How many encounters.")],
+    out: options.OutTable,
+    encounters: options.Encounters = None,
+    task: options.Task = None,
+    model: Annotated[Path | None, typer.Option(metavar="RUN", help="Stratify by this model, not the rules.")] = None,
+    twice: Annotated[float, typer.Option(min=0, max=1, help="The share for a second reviewer.")] = 0.2,
+    seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same sample.")] = 0,
+    window_hours: options.WindowHours = None,
+    timezone: options.Timezone = None,
+    config: options.Config = None,
+) -> None:
+    """Draw a chart-review sheet. Filled in, it is a weighted label file to give as --encounters."""
+    from smartai.cli.screeners import chosen_screener
+    from smartai.config import load_settings
+    from smartai.files import check_table_path
+    from smartai.reports.review_sheet import draw_review
+    from smartai.screening import decide
+
+    settings = load_settings(
+        config, notes=notes, encounters=encounters, task=task, window_hours=window_hours, timezone=timezone
+    )
+    check_table_path(out, notes, settings.encounters)
+    second, page = out.with_stem(f"{out.stem}-second"), out.with_suffix(".html")
+    for path in (out, second):
+        if path.exists():
+            raise InputError(f"{path}: already exists, and may hold a reviewer's work. Choose another --out.")
+    screener = chosen_screener(settings, model, task)
+    cohort = screener.read(notes, settings.encounters)
+    scores, flags = decide(screener.calibration, screener.raw_scores(cohort), cohort.encounters)
+    draw_review(cohort, screener.labels, scores, flags, n, seed).write(out, second, page, twice)
+    print(*(path for path in (out, second, page) if path.exists()), sep="\n")

@@ -1,0 +1,51 @@
+"""What the `Screener` needs from a way of scoring."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from smartai.cohort.cohort import NoteBatch
+from smartai.schema import Floats
+from smartai.tasks.rule_model import RuleModel
+
+
+class Result(NamedTuple):
+    """For a batch's encounters: raw scores, further columns of the scores table, and an Arrow table of evidence."""
+
+    scores: Floats
+    columns: dict[str, Any]
+    evidence: Any = None
+    truncated: int = 0
+
+
+class Method(Protocol):
+    def prepare(self, batch: NoteBatch, evidence: bool) -> Any:
+        """The part of the work that several threads can do at once."""
+
+    def finish(self, prepared: Any, cutoffs: Floats) -> Result:
+        """The rest, which runs in order on the caller's thread. Scores under `cutoffs` need no evidence."""
+
+
+@dataclass(frozen=True)
+class Rules:
+    model: RuleModel
+
+    def prepare(self, batch: NoteBatch, evidence: bool) -> Result:
+        model, columns = self.model, {}
+        verdicts = model.apply(batch)
+        if model.unclear_from is not None:
+            label, scores = model.task.labels[0], verdicts.scores[:, 0]
+            names = np.array([item.name for item in model.items], object)
+            fired = np.full(len(scores), "", object)
+            for row in np.flatnonzero(verdicts.fired.any(axis=1)):
+                fired[row] = "; ".join(names[verdicts.fired[row]])
+            levels = [scores >= model.threshold, scores >= model.unclear_from]
+            columns = {
+                f"{label}_verdict": np.select(levels, ["positive", "unclear"], "negative"),
+                f"{label}_rules": fired,
+            }
+        return Result(verdicts.scores, columns, model.evidence(batch, verdicts) if evidence else None)
+
+    def finish(self, prepared: Result, cutoffs: Floats) -> Result:
+        return prepared
