@@ -151,7 +151,7 @@ def _read_workbook(path: Path, score: HeaderScore) -> tuple[Any, int]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        with CalamineWorkbook.from_path(path) as book:
+        with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
             sheets = [book.get_sheet_by_name(n).to_python(skip_empty_area=False) for n in book.sheet_names]
     except CalamineError:
         raise InputError(f"{path}: is not a workbook that can be read. Save it again.") from None

@@ -71,10 +71,10 @@ def _means(word: Array, name: Array, same_letters: bool, cost: Array) -> bool:
         return True
     if slips > 2 or len(name) < _TWO_VOWELS_FROM or len(word) != len(name):
         return False
+    other_changes = 0
     for i in range(len(name)):
-        if word[i] != name[i] and not (_VOWELS >> word[i]) & (_VOWELS >> name[i]) & 1:
-            return False
-    return True
+        other_changes += word[i] != name[i] and not (_VOWELS >> word[i]) & (_VOWELS >> name[i]) & 1
+    return other_changes == 0
 
 
 @kernel

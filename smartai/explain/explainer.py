@@ -179,7 +179,7 @@ class Explainer:
                 if fitted.any()
                 else np.nan
             )
-            summary.append((label, median, np.isin(halves[0], halves[1]).mean()))
+            summary.append((label, float(median), np.isin(halves[0], halves[1]).mean()))
         fit = pd.DataFrame(summary, columns=["label", "median_r_squared", "stability"])
         return SampleExplanation(
             len(rows), int(np.isnan(fits).all(axis=1).sum()), pd.concat(tables, ignore_index=True), fit

@@ -25,7 +25,8 @@ def sample_section(explanation: "SampleExplanation", numbers: Numbers) -> Sectio
         for row in explanation.fit.itertuples()
     ]
     text = (
-        f"LIME removes concepts from an encounter at random, and fits a line to how the uncalibrated score moves. It ran on "
+        "LIME removes concepts from an encounter at random, and fits a line to how the uncalibrated score "
+        "moves. It ran on "
         f"{numbers.count(explanation.encounters)} encounters, up to half of them flagged, weighted back to the cohort."
         * (numbers.smallest > 1)
     )

@@ -193,7 +193,8 @@ def calibration_section(scored: Scored, metrics: Metrics, numbers: Numbers) -> l
                     ]
                 )
     blocks: list[Block] = [
-        "A calibrated model has a slope of 1, intercepts of 0, and an unreliability p above 0.05. The intercept is fitted "
+        "A calibrated model has a slope of 1, intercepts of 0, and an unreliability p above 0.05. The "
+        "intercept is fitted "
         "with the slope; calibration in the large holds the slope at 1, and is positive when risk is underestimated.",
         calibration_table(scored, metrics, numbers),
         figures.calibration(panels),

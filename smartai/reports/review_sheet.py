@@ -64,7 +64,10 @@ class Review:
             )
             for encounter, chart in zip(self.sheet["encounter_id"], self.charts, strict=True)
         ]
-        task = f"Read all the notes, then enter 1 or 0 in {path.name} for: {', '.join(self.labels)}. Leave a blank if they cannot tell you."
+        task = (
+            f"Read all the notes, then enter 1 or 0 in {path.name} for: {', '.join(self.labels)}. Leave a blank "
+            "if they cannot tell you."
+        )
         Page("Charts to review", task, sections, ["This page holds note text."]).write(page)
         if count := round(twice * len(self.sheet)):
             write_table(second, [self.sheet.head(count).drop(columns=["stratum", "weight"])])

@@ -48,7 +48,8 @@ def error_table(label: str, bias: Bias, numbers: Numbers) -> Table:
 def _sentence(gap: Gap) -> str:
     value, low, high = (100 * number for number in gap.difference[:3])
     return (
-        f"the {ERROR_RATES[gap.rate]} is {abs(value):.1f} points {'higher' if value > 0 else 'lower'} for {gap.group} than "
+        f"the {ERROR_RATES[gap.rate]} is {abs(value):.1f} points {'higher' if value > 0 else 'lower'} for "
+        f"{gap.group} than "
         f"for {gap.reference} (difference {low:z.1f} to {high:z.1f})"
     )
 
@@ -134,7 +135,8 @@ def bias_section(scored: Scored, bias: Bias, numbers: Numbers) -> Section:
         return Section("Subgroups", ["Every label is switched off."])
     by_race_alone = int(race_ethnicity_groups(scored.encounters)[1].sum())
     text = (
-        "A false negative is a patient who is missed, and a false positive one who is asked needlessly. A gap counts as "
+        "A false negative is a patient who is missed, and a false positive one who is asked needlessly. A "
+        "gap counts as "
         f"supported if it survives Holm's correction; a rate on under {FEWEST_ROWS} encounters is too thin to clear."
         + f" Ethnicity is blank for {numbers.count(by_race_alone)} encounters, so race alone placed them."
         * bool(by_race_alone)
@@ -165,7 +167,8 @@ def mitigation_section(scored: Scored, before: Bias, after: Bias, numbers: Numbe
         }
         blocks += [
             Table(["Group", *names], _banded(keys, cells), title_of(label)),
-            f"The cost for the whole cohort: {change['alerts_per_1000']:+z.1f} alerts per 1,000, PPV {100 * change['ppv']:+z.1f} "
+            f"The cost for the whole cohort: {change['alerts_per_1000']:+z.1f} alerts per 1,000, PPV "
+            f"{100 * change['ppv']:+z.1f} "
             f"points, and false-negative rate {100 * change['fnr']:+z.1f} points.",
         ]
     how = (
@@ -174,8 +177,10 @@ def mitigation_section(scored: Scored, before: Bias, after: Bias, numbers: Numbe
         else "Each group's threshold gives the cohort's sensitivity"
     )
     text = (
-        f"{how}, by {title_of(fairness.mitigate_by).lower()}. Both sides are cross-fitted, so no row helped to fit its own "
-        "flag. A group with under 10 cases keeps the cohort's rule. Nothing is changed in the model: `smartai calibrate "
+        f"{how}, by {title_of(fairness.mitigate_by).lower()}. Both sides are cross-fitted, so no row helped "
+        "to fit its own "
+        "flag. A group with under 10 cases keeps the cohort's rule. Nothing is changed in the model: "
+        "`smartai calibrate "
         "--mitigate` does that, after which screening needs each patient's group."
     )
     return Section("Mitigation", [text, *blocks])

@@ -61,6 +61,6 @@ def replay(scored: Scored, screener: Screener, every_version: Cohort) -> Metrics
             value = np.nan
             if alerted.any():
                 value = np.quantile(hours[alerted], share, weights=scored.weights[alerted], method="inverted_cdf")
-            some[f"replay_hours_to_alert_{name}"] = Estimate(value, denominator=alerted.sum())
+            some[f"replay_hours_to_alert_{name}"] = Estimate(float(value), denominator=alerted.sum())
         found |= {(label, ALL, ALL, name): value for name, value in some.items()}
     return found

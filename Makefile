@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+SPACY_MODEL := $(CURDIR)/.venv/spacy-model
+
+.PHONY: demo test test-integration lint peers
+
+demo: .venv/installed
+	$(BIN)/smartai demo
+
+test: .venv/installed-dev
+	$(BIN)/python -m pytest
+
+test-integration: .venv/installed-integration
+	PYTHONPATH=$(SPACY_MODEL) $(BIN)/python -m pytest -m integration
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# medspaCy needs an old NumPy and replaces the quickumls package, so it has an environment of its own.
+peers: .venv/installed-integration
+	$(PYTHON) -m venv .venv-medspacy
+	.venv-medspacy/bin/python -m pip install --quiet medspacy==1.3.1
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(INSTALL) --upgrade pip
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(INSTALL) --editable ".[dev]"
+	touch $@
+
+.venv/installed-integration: .venv/installed-dev scripts/install-test-programs
+	$(INSTALL) --editable ".[quickumls]"
+	scripts/install-test-programs $(SPACY_MODEL)
+	touch $@
