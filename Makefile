@@ -36,6 +36,6 @@ peers: .venv/installed-integration
 	touch $@
 
 .venv/installed-integration: .venv/installed-dev scripts/install-test-programs
-	$(INSTALL) --editable ".[quickumls]"
+	$(INSTALL) --editable ".[quickumls,sql,spark]"
 	scripts/install-test-programs $(SPACY_MODEL)
 	touch $@

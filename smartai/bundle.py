@@ -46,7 +46,7 @@ class Manifest(Strict):
 
     @property
     def weights_digest(self) -> str:
-        return value_digest(self.model_files)
+        return value_digest([self.model_files, self.model, self.extractor_fingerprint])
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ Location = Annotated[Path, AfterValidator(_beside_its_file)]
 Count = Annotated[int, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Architecture = Literal["logreg", "bow", "dan", "cnn", "transformer"]
+SourceKind = Literal["table", "clarity", "omop", "mimic3", "mimic4", "fhir", "hl7", "text", "xmi", "xmi-text", "cuis"]
 Features = Literal["cuis", "words", "cuis+words", "rules"]
 
 
@@ -128,6 +129,9 @@ class Settings(Strict):
 
     notes: Location | None = None
     encounters: Location | None = None
+    source: SourceKind | None = None
+    database: str | None = None
+    chunk_separator: str = ""
     task: str = "misuse"
     labels: list[str] = []
     weak_labels: Literal["icd"] | None = None
@@ -229,4 +233,5 @@ def load_settings(config: Path | None = None, **options: Any) -> Settings:
     if other_notes and values.get("notes") and Path(other_notes).resolve() != values["notes"].resolve():
         # The project's encounters describe the project's notes only.
         values.pop("encounters", None)
+        values.pop("source", None)
     return validated(Settings, merged(values, options), "options")

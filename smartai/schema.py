@@ -8,7 +8,10 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Floats = NDArray[np.float64]
 
-NOTE_COLUMNS = ("text", "note_id", "time", "type")
+NOTE_COLUMNS = ("text", "note_id", "time", "type", "replaces", "cancelled")
+
+# Joins a note's id to that of an addendum that has none of its own.
+ADDENDUM = "+addendum-"
 
 ASSERTIONS = ("negated", "historical", "uncertain", "hypothetical", "other_person")
 MEDICATION_CONTEXTS = ("allergy", "given", "prescribed")

@@ -1,7 +1,8 @@
 """The one path from notes to scores: window, extract, encode, score, calibrate, flag."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,15 @@ import pyarrow as pa
 
 from smartai.bundle import Bundle, Calibration
 from smartai.calibration.decision import Decision
-from smartai.cohort.cohort import Cohort, read_cohort
+from smartai.cohort.cohort import Cohort, NoteBatch
+from smartai.cohort.loading import read_cohort
 from smartai.cohort.sheet import Sheet
 from smartai.cohort.tables import Source
 from smartai.config import Settings
 from smartai.errors import InputError
 from smartai.fairness.groups import group_of
+from smartai.files import value_digest
+from smartai.journal import Journal
 from smartai.models.method import Method, Result, Rules
 from smartai.models.sequences import masked
 from smartai.models.token_model import TokenModel
@@ -31,6 +35,15 @@ _MASKED_TOKENS_AT_ONCE = 1 << 23
 def units_of(cohort: Cohort, task: Task) -> tuple[Cohort, Array]:
     """What a task scores, and each encounter's row among those."""
     return cohort.by_patient() if task.unit == "patient" else (cohort, np.arange(len(cohort.encounters)))
+
+
+def require_form(cohort: Cohort, reads_text: bool) -> None:
+    """Another tool's concepts and ours are not interchangeable."""
+    if cohort.holds_concepts == reads_text:
+        given, needed = ("CUIs", "text") if reads_text else ("text", "CUIs from cTAKES, as in its training")
+        raise InputError(
+            f"{cohort.encounters.name}: the notes are {given}, and this method needs {needed}. Give those."
+        )
 
 
 def calibration_groups(calibration: Calibration, encounters: Sheet) -> Array:
@@ -60,7 +73,9 @@ class Screener:
         window_hours: float | None,
         settings: Settings,
         synthetic: bool = False,
+        method_digest: str = "",
     ) -> None:
+        self.fingerprint = value_digest([method_digest, calibration.to_json(), window_hours])
         self.task, self.method, self.calibration = task, method, calibration
         self.window_hours, self.settings, self.synthetic = window_hours, settings, synthetic
         self.labels = list(calibration.decisions)
@@ -77,7 +92,15 @@ class Screener:
                 "Drop the setting, or train with it."
             )
         calibration = bundle.calibration or bundle.uncalibrated
-        return cls(task_named(card.task), bundle.model, calibration, card.window_hours, settings, card.synthetic)
+        return cls(
+            task_named(card.task),
+            bundle.model,
+            calibration,
+            card.window_hours,
+            settings,
+            card.synthetic,
+            bundle.manifest.weights_digest,
+        )
 
     @classmethod
     def from_rules(cls, task: str = "misuse", settings: Settings | None = None, keywords: bool = False) -> "Screener":
@@ -87,7 +110,15 @@ class Screener:
             raise InputError("The keyword baseline is for the stigma task. Add --task stigma.")
         model = RuleModel.of_task(chosen, settings, "keywords" * keywords)
         calibration = Calibration(dict.fromkeys(chosen.labels, Decision(None, model.threshold)))
-        return cls(chosen, Rules(model), calibration, chosen.window_hours(settings), settings)
+        return cls(
+            chosen,
+            Rules(model),
+            calibration,
+            chosen.window_hours(settings),
+            settings,
+            False,
+            model.extractor.fingerprint,
+        )
 
     @property
     def model(self) -> TokenModel:
@@ -111,15 +142,16 @@ class Screener:
         every_version: bool = False,
     ) -> Cohort:
         """Read both tables under this screener's window. `labels` are label columns that will be needed."""
-        rolled_up = labels if self.task.unit in ("note", "sentence") else ()
         cohort = read_cohort(
             notes,
             encounters,
             self.settings,
             self.window_hours,
-            note_labels=rolled_up,
+            note_labels=self.task.note_labels(labels),
             every_version=every_version,
+            text=self.method.reads_text,
         )
+        require_form(cohort, self.method.reads_text)
         for line in () if every_version else cohort.summary():
             log.info(line)
         return cohort
@@ -128,14 +160,26 @@ class Screener:
     def _lowest_cutoffs(self) -> Floats:
         return np.array([d.cutoffs(np.array(["", *d.groups])).min() for d in self.calibration.decisions.values()])
 
-    def score(self, cohort: Cohort, on_evidence: Callable[[Any], object] | None = None) -> Result:
+    def _results(self, batches: Iterable[NoteBatch], evidence: bool) -> Iterator[Result]:
+        prepare = partial(self.method.prepare, evidence=evidence)
+        return (
+            self.method.finish(p, self._lowest_cutoffs) for p in map_in_order(prepare, batches, self.settings.workers)
+        )
+
+    def score(
+        self, cohort: Cohort, on_evidence: Callable[[Any], object] | None = None, journal: Journal | None = None
+    ) -> Result:
         """Raw scores, NaN for an encounter with no text. Evidence is handed over batch by batch, as Arrow tables."""
-        units, owner = units_of(cohort, self.task)
-        prepare = partial(self.method.prepare, evidence=on_evidence is not None)
-        parts = []
+        (units, owner), evidence, parts = units_of(cohort, self.task), on_evidence is not None, []
+        if journal:
+            stored = journal.through(
+                units.batches(), attrgetter("digest"), lambda rest: map(Result.tables, self._results(rest, evidence))
+            )
+            results: Iterator[Result] = map(Result.of_tables, stored)
+        else:
+            results = self._results(units.batches(), evidence)
         with progress("Scoring", len(units.encounters)) as advance:
-            for prepared in map_in_order(prepare, units.batches(), self.settings.workers):
-                result = self.method.finish(prepared, self._lowest_cutoffs)
+            for result in results:
                 if on_evidence:
                     on_evidence(result.evidence)
                 parts.append(result._replace(evidence=None))

@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from smartai import InputError, Settings
-from smartai.cohort.cohort import read_cohort
 from smartai.cohort.demographics import age_groups, race_ethnicity_groups, sex_groups
 from smartai.cohort.labels import read_labels
+from smartai.cohort.loading import read_cohort
 from smartai.cohort.sheet import Sheet
 from smartai.cohort.times import read_times
 from smartai.files import write_table

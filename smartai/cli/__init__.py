@@ -15,8 +15,8 @@ from smartai.cli import options
 from smartai.errors import InputError
 from smartai.progress import log
 
-_COMMANDS = ("demo", "init", "synth", "extract", "train", "tune", "calibrate", "evaluate", "bias-report", "compare",
-             "explain", "report", "screen", "lint", "sample", "kappa")  # fmt: skip
+_COMMANDS = ("demo", "init", "synth", "check", "extract", "train", "tune", "calibrate", "evaluate", "bias-report",
+             "compare", "explain", "report", "screen", "lint", "sample", "kappa")  # fmt: skip
 _BAD_INPUT, _FAILURE = 2, 1
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)

@@ -18,14 +18,23 @@ def run(
     ] = None,
     matcher: Annotated[Literal["builtin", "quickumls"], typer.Option(help="What finds the terms.")] = "builtin",
     note: Annotated[list[str] | None, typer.Option(metavar="ID", help="With .html, the notes to draw.")] = None,
+    layout: Annotated[
+        Literal["mentions", "note_nlp"], typer.Option("--format", help="Or OMOP's NOTE_NLP.")
+    ] = "mentions",
     workers: options.Workers = None,
     config: options.Config = None,
 ) -> None:
     """Write every mention of a concept, with its section and assertion."""
+    from smartai.cohort.loading import text_batches
+    from smartai.cohort.sources import open_notes
+    from smartai.cohort.sources.note_files import NoteFiles
+    from smartai.cohort.text_store import table_digest
     from smartai.concept_extraction.extractor import Extractor
     from smartai.config import load_settings
-    from smartai.files import check_table_path, write_table
-    from smartai.progress import log, progress
+    from smartai.files import check_table_path, value_digest, write_table
+    from smartai.journal import journal_for
+    from smartai.progress import log, map_in_order, progress
+    from smartai.reports.layouts import ctakes_mentions, note_nlp
 
     settings = load_settings(config, notes=notes, vocab=vocab, workers=workers)
     drawing = out.suffix.lower() == ".html"
@@ -45,10 +54,22 @@ def run(
         notes_page(extractor, settings, note or []).write(out)
         return
 
-    def tables() -> Iterator[Any]:
-        with progress("Notes", None) as advance:
-            for count, mentions in extractor.stream(notes, settings):
-                advance(count)
-                yield mentions
+    opened = open_notes(notes, settings)
+    if isinstance(opened.reader, NoteFiles) and opened.kind == "xmi":
+        given = (ctakes_mentions(opened.reader, path, extractor) for path in opened.reader.files)
+        count = write_table(out, note_nlp(given) if layout == "note_nlp" else given)
+    else:
 
-    log.info(f"Wrote {write_table(out, tables()):,} mentions to {out}.")
+        def work(batches: Iterator[Any]) -> Iterator[list[Any]]:
+            return map_in_order(lambda batch: [extractor.mentions(batch)], batches, settings.workers)
+
+        job = value_digest([extractor.fingerprint, matcher, settings.vocab])
+        with journal_for(job, out) as journal, progress("Notes", None) as advance:
+
+            def digest(batch: Any) -> str:
+                advance(len(batch))
+                return table_digest(batch.select(["encounter_id", "note_id", "text"]))
+
+            tables = (found for (found,) in journal.through(text_batches(notes, settings), digest, work))
+            count = write_table(out, note_nlp(tables) if layout == "note_nlp" else tables)
+    log.info(f"Wrote {count:,} mentions to {out}.")

@@ -11,7 +11,7 @@ def print_table(table: "Table") -> None:
     widths = [max(len(row[i]) for row in rows if len(row) > 1) for i in range(len(table.columns))]
     if table.caption:
         print(table.caption)
-    for row in rows:
+    for row in filter(any, rows):
         cells = (cell.ljust(widths[i]) if i < table.words else cell.rjust(widths[i]) for i, cell in enumerate(row))
         print("  ".join(cells).rstrip().replace("−", "-"))
     print()

@@ -23,6 +23,8 @@ HeaderScore = Callable[[Sequence[str]], int]
 
 
 def encoding_of(data: bytes, name: str) -> str:
+    if data.isascii() and b"\0" not in data:
+        return "utf_8"
     found = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0).best()
     if found is None:
         raise InputError(f"{name}: not text in UTF-8, UTF-16 or Windows-1252. Set `encoding`.")
@@ -32,7 +34,7 @@ def encoding_of(data: bytes, name: str) -> str:
 def decoded(data: bytes, name: str, encoding: str | None) -> str:
     try:
         return data.decode(encoding or encoding_of(data, name)).removeprefix("\ufeff")
-    except UnicodeError:
+    except (UnicodeError, LookupError, ValueError):
         raise InputError(f"{name}: is not text in {encoding}. Correct the `encoding` setting.") from None
 
 

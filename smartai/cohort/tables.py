@@ -3,9 +3,10 @@
 import fnmatch
 import glob
 import io
-import json
 import re
+import zipfile
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -15,13 +16,17 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from smartai.cohort.database import query_frames
 from smartai.cohort.delimited import HEADER_SEARCH_ROWS, HeaderScore, read_delimited
+from smartai.cohort.limits import MAX_RECORD_BYTES, check_expansion, check_record, json_object
 from smartai.config import Settings
 from smartai.errors import InputError
 from smartai.files import FORMULA_START
 from smartai.schema import NOTE_COLUMNS
 
 ROW = "_row"
+# Why a source leaves a row out; blank for a row that it keeps.
+SKIPPED = "_skipped"
 Source = Any  # a path, a glob or a DataFrame
 _COMPRESSED = (".gz", ".bz2", ".zst", ".lz4")
 _BATCH_ROWS = 2048
@@ -33,29 +38,30 @@ def column_key(name: object) -> str:
     return re.sub(r"[\s\-]+", "_", str(name).strip('\ufeff \t\u00a0"').lower())
 
 
+def our_names(names: Sequence[str], settings: Settings) -> list[str]:
+    ours = {column_key(theirs): column_key(name) for name, theirs in settings.columns.items()}
+    keys = [column_key(name) for name in names]
+    # A column that merely has our name gives way to the one that the site mapped to it.
+    mapped = {ours[key] for key in keys if key in ours}
+    return [ours.get(key, f"unmapped_{key}" if key in mapped else key) for key in keys]
+
+
 def source_name(source: Source, role: str) -> str:
     return f"the {role} DataFrame" if isinstance(source, pd.DataFrame) else str(source)
 
 
 def read_batches(source: Source, needs: Sequence[str], settings: Settings, role: str) -> Iterator[Any]:
     """Yield Arrow tables of text, never null, with a `_row` column. `needs` are names or patterns."""
-    ours = {column_key(theirs): column_key(name) for name, theirs in settings.columns.items()}
-
-    def renamed(names: Sequence[str]) -> list[str]:
-        keys = [column_key(name) for name in names]
-        # A column that merely has our name gives way to the one that the site mapped to it.
-        mapped = {ours[key] for key in keys if key in ours}
-        return [ours.get(key, f"unmapped_{key}" if key in mapped else key) for key in keys]
 
     def score(names: Sequence[str]) -> int:
-        found = set(renamed(names))
+        found = set(our_names(names, settings))
         return len(found & {*needs, *NOTE_COLUMNS, *_ID_COLUMNS}) + 1 if fnmatch.filter(found, needs[0]) else 0
 
     rows = 0
     for part in _parts(source):
         name = source_name(part, role)
         for table, first_row, from_sheet in _raw_batches(part, settings, score):
-            table = _named(table, renamed(table.column_names), needs, name, first_row)
+            table = _named(table, our_names(table.column_names, settings), needs, name, first_row)
             if from_sheet:
                 table = _without_empty_rows(table)
             rows += len(table)
@@ -78,8 +84,8 @@ def _parts(source: Source) -> list[Any]:
 
 def _raw_batches(part: Any, settings: Settings, score: HeaderScore) -> Iterator[tuple[Any, int, bool]]:
     if isinstance(part, pd.DataFrame):
-        for start in range(0, max(len(part), 1), 16 * _BATCH_ROWS):
-            yield _from_frame(part.iloc[start : start + 16 * _BATCH_ROWS]), start + 1, False
+        for start in range(0, max(len(part), 1), _BATCH_ROWS):
+            yield _from_frame(part.iloc[start : start + _BATCH_ROWS]), start + 1, False
         return
     suffixes = [suffix for suffix in map(str.lower, part.suffixes) if suffix not in _COMPRESSED]
     kind = suffixes[-1] if suffixes else ""
@@ -90,13 +96,21 @@ def _raw_batches(part: Any, settings: Settings, score: HeaderScore) -> Iterator[
             yield from ((table, row, False) for table, row in _read_parquet(part))
         elif kind in (".jsonl", ".ndjson", ".json"):
             yield from ((table, row, False) for table, row in _read_json_lines(part, settings.encoding))
+        elif kind == ".sql":
+            row = 1
+            for frame in query_frames(part, settings):
+                yield _from_frame(frame), row, False
+                row += len(frame)
         elif kind in (".xlsx", ".xls", ".xlsm", ".ods"):
             yield *_read_workbook(part, score), True
         else:
-            yield from ((table, row, True) for table, row in read_delimited(part, settings.encoding, score))
+            size = 0
+            for table, row in read_delimited(part, settings.encoding, score):
+                check_expansion(part, size := size + table.nbytes)
+                yield table, row, True
     except PermissionError:
         raise InputError(f"{part}: cannot be read. Check its permissions.") from None
-    except (pa.ArrowInvalid, OSError, UnicodeError):
+    except (pa.ArrowInvalid, OSError, UnicodeError, zipfile.BadZipFile):
         raise InputError(f"{part}: is damaged, or is not what its name says. Export it again.") from None
 
 
@@ -105,7 +119,7 @@ def _from_frame(frame: Any) -> Any:
     for _, values in frame.items():
         try:
             columns.append(pa.array(values, from_pandas=True))
-        except (pa.ArrowInvalid, pa.ArrowTypeError):
+        except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
             columns.append(pa.array(values.map(str, na_action="ignore"), from_pandas=True))
     return pa.table(columns, names=[str(name) for name in frame.columns])
 
@@ -120,27 +134,31 @@ def _read_parquet(path: Path) -> Iterator[tuple[Any, int]]:
             row += len(batch)
 
 
+def json_lines(path: Path, encoding: str | None) -> Iterator[tuple[int, dict[str, Any]]]:
+    size = 0
+    try:
+        with io.TextIOWrapper(pa.input_stream(path), encoding or "utf-8-sig") as stream:
+            for number, line in enumerate(iter(partial(stream.readline, MAX_RECORD_BYTES + 1), ""), 1):
+                check_record(len(line), place := f"{path}, line {number}")
+                check_expansion(path, size := size + len(line))
+                if not line.isspace():
+                    yield number, json_object(line, place)
+    except (OSError, UnicodeError):
+        raise InputError(f"{path}: is damaged, or is not UTF-8. Export it again, or set `encoding`.") from None
+
+
 def _json_text(value: Any) -> str | None:
     if isinstance(value, list):
         return ";".join(map(str, value))
-    return None if value is None else str(value).encode(errors="replace").decode()
+    return None if value is None else _cell_text(value)
 
 
 def _read_json_lines(path: Path, encoding: str | None) -> Iterator[tuple[Any, int]]:
-    # Numbers are kept as written, since an id may be one.
-    decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None).decode
     keys: dict[str, None] = {}
-    with io.TextIOWrapper(pa.input_stream(path), encoding or "utf-8-sig") as stream:
-        lines = ((number, line) for number, line in enumerate(stream, 1) if not line.isspace())
-        while chunk := list(islice(lines, _BATCH_ROWS)):
-            records = []
-            for number, line in chunk:
-                try:
-                    records.append(decode(line))
-                    keys.update(dict.fromkeys(records[-1].keys()))
-                except (ValueError, AttributeError, RecursionError):
-                    raise InputError(f"{path}, line {number}: not a JSON object. Give one a line.") from None
-            yield pa.table({key: [_json_text(r.get(key)) for r in records] for key in keys}), chunk[0][0]
+    lines = json_lines(path, encoding)
+    while chunk := list(islice(lines, _BATCH_ROWS)):
+        keys.update(dict.fromkeys(key for _, record in chunk for key in record))
+        yield pa.table({key: [_json_text(record.get(key)) for _, record in chunk] for key in keys}), chunk[0][0]
 
 
 def _cell_text(value: Any) -> str:
@@ -150,6 +168,9 @@ def _cell_text(value: Any) -> str:
 def _read_workbook(path: Path, score: HeaderScore) -> tuple[Any, int]:
     from python_calamine import CalamineError, CalamineWorkbook
 
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            check_expansion(path, sum(member.file_size for member in archive.infolist()))
     try:
         with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
             sheets = [book.get_sheet_by_name(n).to_python(skip_empty_area=False) for n in book.sheet_names]
@@ -172,6 +193,8 @@ def _as_text(column: Any) -> Any:
         column = pc.if_else(pc.is_nan(column), None, column)
         if pc.all(pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), 2.0**53))).as_py():
             column = column.cast(pa.int64())  # ids beside blanks arrive as floats
+    elif isinstance(column.type, pa.BaseExtensionType):
+        column = pa.array([None if value is None else str(value) for value in column.to_pylist()], pa.string())
     elif pa.types.is_nested(column.type):
         column = pa.nulls(len(column))
     return pc.fill_null(column.cast(pa.large_string()), "")
@@ -190,7 +213,7 @@ def _named(table: Any, names: list[str], needs: Sequence[str], origin: str, firs
             raise InputError(f"{origin}: two columns are named '{name}'. Remove or rename one.")
         if name:
             column = _as_text(column)
-            if name != "text":
+            if name not in ("text", "note_text"):
                 column = pc.utf8_trim_whitespace(column)
             if name in _ID_COLUMNS and pc.any(pc.starts_with(column, "'")).as_py():
                 column = pc.replace_substring_regex(column, f"^'({FORMULA_START})", r"\1")

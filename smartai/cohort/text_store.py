@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from smartai.files import value_digest
 from smartai.schema import Array
 
 _IN_MEMORY_BYTES = 32 << 20
@@ -31,6 +32,11 @@ def text_buffers(texts: Any) -> tuple[Array, Array]:
 
 def text_array(data: Any, bounds: Array) -> Any:
     return pa.LargeStringArray.from_buffers(len(bounds) - 1, pa.py_buffer(bounds), pa.py_buffer(data))
+
+
+def table_digest(table: Any) -> str:
+    """Of a table of text columns."""
+    return value_digest([zlib.crc32(part) for column in table.columns for part in text_buffers(column)])
 
 
 def bounds_of(lengths: Any) -> Array:

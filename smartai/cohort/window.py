@@ -6,7 +6,7 @@ import pandas as pd
 from smartai.cohort.sheet import Sheet
 from smartai.cohort.times import Times, read_times
 from smartai.config import Settings
-from smartai.schema import Array, Floats
+from smartai.schema import ADDENDUM, Array, Floats
 
 _HOUR = np.timedelta64(1, "h")
 _TO_END_OF_DAY = np.timedelta64(86_399, "s")
@@ -37,12 +37,31 @@ def hours_after_admission(
 ) -> Floats:
     """Real hours from admission to filing for each note; NaN where a blank time is allowed."""
     admitted = read_times(encounters, "admit_time", settings)
-    has_notes = np.bincount(encounter, minlength=len(encounters)) > 0
+    has_text = ~notes.frame["_blank"].to_numpy()
+    has_notes = np.bincount(encounter[has_text], minlength=len(encounters)) > 0
     start = _instants(encounters, "admit_time", admitted, has_notes, settings)
-    end = _instants(notes, "time", filed, np.ones(len(notes), bool), settings)
+    end = _instants(notes, "time", filed, has_text, settings)
     refuse_mixed_offsets(settings, (notes, "time", filed), (encounters, "admit_time", admitted))
     hours: Floats = (end - start[encounter]) / _HOUR
     return hours
+
+
+def _among(rows: pd.DataFrame, column: str, others: pd.DataFrame, their_column: str, owner: str) -> Array:
+    ours, theirs = (pd.MultiIndex.from_frame(f) for f in (rows[[owner, column]], others[[owner, their_column]]))
+    return np.asarray(ours.isin(theirs))
+
+
+def cancelled(notes: Sheet) -> Array:
+    """Every version and addendum of a cancelled note, whenever it was cancelled: it may be another patient's."""
+    if "cancelled" not in notes or not (marked := notes.binary("cancelled") == 1).any():
+        return np.zeros(len(notes), bool)
+    frame = notes.frame.assign(parent=notes.frame["note_id"].str.split(ADDENDUM, n=1, regex=False).str[0])
+    withdrawn = frame[marked & (frame["note_id"] != "")]
+    return (
+        marked
+        | _among(frame, "note_id", withdrawn, "note_id", "encounter_id")
+        | _among(frame, "parent", withdrawn, "note_id", "encounter_id")
+    )
 
 
 def superseded(notes: pd.DataFrame) -> Array:
@@ -54,4 +73,6 @@ def superseded(notes: pd.DataFrame) -> Array:
         latest = versions.groupby(["encounter", "note_id"])["filed"].transform("max")
         copies = versions.duplicated(["encounter", "note_id", "filed", "checksum"])
         result[repeated] = (versions["filed"] < latest) | copies
+    if "replaces" in notes and (replacing := notes[notes["replaces"] != ""]).size:
+        result |= _among(notes, "note_id", replacing, "replaces", "encounter")
     return result

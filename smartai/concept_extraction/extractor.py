@@ -1,6 +1,6 @@
 """Notes in, mentions out."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from smartai.cohort.cohort import note_batches
+from smartai.cohort.loading import text_batches
 from smartai.cohort.tables import Source
 from smartai.concept_extraction.automaton import Automaton, Tags, compile_automaton
 from smartai.concept_extraction.compile_cache import cached_arrays, flattened, restored
@@ -123,14 +123,13 @@ class Extractor:
         """The Arrow table of mentions for an Arrow table of `encounter_id`, `note_id` and `text`."""
         return mention_table(self.read(notes["text"]), notes, self.vocabulary.substances, self.rules.sections)
 
-    def stream(self, notes: Source, settings: Settings) -> Iterator[tuple[int, Any]]:
-        """For each batch of a notes table of any size, how many notes it had and their mentions."""
-        return map_in_order(lambda b: (len(b), self.mentions(b)), note_batches(notes, settings), settings.workers)
-
     def extract(self, notes: Source | Sequence[str], settings: Settings | None = None) -> pd.DataFrame:
         """The mentions in a DataFrame of notes, a file of them, or a list of texts."""
         source = pd.DataFrame({"text": notes}) if isinstance(notes, list | tuple | pd.Series) else notes
-        return pa.concat_tables(table for _, table in self.stream(source, settings or Settings())).to_pandas()
+        settings = settings or Settings()
+        return pa.concat_tables(
+            map_in_order(self.mentions, text_batches(source, settings), settings.workers)
+        ).to_pandas()
 
     def highlight(self, text: str) -> "Highlighted":
         """One note with its mentions marked. A notebook shows it; `.html` has the markup."""

@@ -14,7 +14,7 @@ from smartai.concept_extraction.phrases import Spans
 from smartai.concept_extraction.rules import site_rules
 from smartai.concept_extraction.tokens import Tokens, character_spans
 from smartai.config import Settings
-from smartai.errors import InputError
+from smartai.errors import InputError, extra
 from smartai.schema import Array
 
 _INDEX_PARTS = ("umls-simstring.db", "cui-semtypes.db")
@@ -29,10 +29,8 @@ class QuickUMLSExtractor(Extractor):
         super().__init__(rules=rules)
         if not all((index / part).is_dir() and any((index / part).iterdir()) for part in _INDEX_PARTS):
             raise InputError(f"{index}: not a QuickUMLS index. Build one with `python -m quickumls.install`.")
-        try:
+        with extra("quickumls"):
             from quickumls import QuickUMLS
-        except ImportError:
-            raise InputError('QuickUMLS is not installed. In a clone, run: pip install ".[quickumls]"') from None
         try:
             self._matcher = QuickUMLS(str(index))
         except (OSError, LookupError, ValueError) as error:

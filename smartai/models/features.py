@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from smartai.cohort.cohort import NoteBatch
+from smartai.cohort.sources.note_files import ASSERTION_LETTERS
 from smartai.concept_extraction.extractor import Extractor
 from smartai.concept_extraction.reading import Reading
 from smartai.concept_extraction.tokens import span_texts
@@ -17,6 +18,7 @@ from smartai.models.sequences import Sequences
 from smartai.schema import Array
 from smartai.tasks.rule_model import RuleModel
 
+GIVEN_CUIS = "given cuis"
 WORD_PREFIX, RULE_PREFIX = "word:", "rule:"
 # A concept's token carries the first of these that holds.
 STATES = (
@@ -83,10 +85,22 @@ class Featurizer:
         names = [RULE_PREFIX + item.name for item in self._rules.items]
         return NoteTokens(sequences, names, first[once], last[once], once[:0], reading)
 
+    def _given_concepts(self, batch: NoteBatch) -> NoteTokens:
+        """The notes are lists of CUIs, each of which the tokenizer reads as its letters and its digits."""
+        reading = self.extractor.read(batch.texts)
+        first = np.arange(0, len(reading.tokens.hash), 2, dtype=np.int32)
+        ids, written = _encoded(span_texts(reading.tokens, first, first + 2))
+        states = {letter: f"|{name}" for name, letter in ASSERTION_LETTERS.items() if self.assertion_in_token}
+        names = [cui[-8:].upper() + states.get(cui[:-8], "") for cui in written.to_pylist()]
+        sequences = Sequences(np.require(ids, np.int32, "W"), reading.tokens.bounds // 2)
+        return NoteTokens(sequences, names, first, first + 2, first[:0], reading)
+
     def tokens(self, batch: NoteBatch) -> NoteTokens:
         """Screening scores written in a note are left out, since labels are made from them."""
         if self.kind == "rules":
             return self._rule_results(batch)
+        if self.kind == GIVEN_CUIS:
+            return self._given_concepts(batch)
         reading = self.extractor.read(batch.texts)
         size = len(reading.tokens.hash)
         ids, first, last, names = np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0, np.int32), list[str]()

@@ -11,7 +11,7 @@ import numpy as np
 from smartai.cohort.cohort import NoteBatch
 from smartai.concept_extraction.extractor import Extractor
 from smartai.files import write_json
-from smartai.models.features import Featurizer, NoteTokens
+from smartai.models.features import GIVEN_CUIS, Featurizer, NoteTokens
 from smartai.models.method import Result
 from smartai.models.occlusion import occlusion_evidence
 from smartai.models.sequences import Sequences
@@ -46,6 +46,10 @@ class TokenModel:
     @cached_property
     def _scorer(self) -> "Network":
         return self.network.for_scoring()
+
+    @property
+    def reads_text(self) -> bool:
+        return self.featurizer.kind != GIVEN_CUIS
 
     def codes(self, names: list[str]) -> Array:
         """Each name's id in this model, or -1."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import islice
 
-from smartai.cohort.cohort import note_batches
+from smartai.cohort.loading import text_batches
 from smartai.concept_extraction.extractor import Extractor
 from smartai.config import Settings
 from smartai.errors import InputError
@@ -16,7 +16,7 @@ def notes_page(extractor: Extractor, settings: Settings, note_ids: Sequence[str]
     """The notes with these ids, or else the first few."""
     rows = (
         row
-        for batch in note_batches(settings.notes, settings)
+        for batch in text_batches(settings.notes, settings)
         for row in batch.select(["encounter_id", "note_id", "text"]).to_pylist()
     )
     notes = [row for row in rows if row["note_id"] in note_ids] if note_ids else list(islice(rows, FIRST_NOTES))

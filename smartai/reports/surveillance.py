@@ -5,27 +5,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from smartai.cohort.cohort import Cohort
-from smartai.cohort.times import local_days, read_times
-from smartai.config import Settings
 from smartai.files import write_table
 from smartai.reports.figures import Canvas, colour
 from smartai.reports.page import Block, Markup, Page, Section, Table, title_of
 from smartai.schema import Array
-
-
-def encounter_months(cohort: Cohort, settings: Settings) -> Array:
-    """The month of admission or, without one, of the first note; NaT if neither is known."""
-    months = local_days(read_times(cohort.encounters, "admit_time", settings), settings).astype("M8[M]")
-    if cohort.notes["filed"].any():
-        first = (
-            cohort.notes.groupby("encounter")["filed"]
-            .first()
-            .reindex(range(len(months)), fill_value=np.iinfo(np.int64).min)
-        )
-        filed = pd.DatetimeIndex(first.to_numpy().astype("M8[us]"), tz="UTC").tz_convert(settings.timezone or "UTC")
-        months = np.where(np.isnat(months), filed.tz_localize(None).to_numpy().astype("M8[M]"), months)
-    return months
 
 
 def _trend(monthly: pd.DataFrame, labels: list[str]) -> Markup:

@@ -1,5 +1,6 @@
 """The five tasks: their labels, their unit and their rules."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -15,6 +16,10 @@ class Task:
     labels: tuple[str, ...]
     unit: Literal["encounter", "patient", "note", "sentence"]
     windowed: bool = False
+
+    def note_labels(self, labels: Sequence[str]) -> Sequence[str]:
+        """Those that may be columns of the notes, and roll up to the encounter."""
+        return labels if self.unit in ("note", "sentence") else ()
 
     def window_hours(self, settings: Settings) -> float | None:
         return settings.window_hours or (DEFAULT_WINDOW_HOURS if self.windowed else None)

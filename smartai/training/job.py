@@ -11,20 +11,21 @@ import numpy as np
 
 from smartai.bundle import Bundle, Card
 from smartai.calibration.thresholds import choose_threshold
-from smartai.cohort.cohort import Cohort, read_cohort
+from smartai.cohort.cohort import Cohort
 from smartai.cohort.icd import code_groups, coded
 from smartai.cohort.labels import has_label, patient_keys, read_labels, read_weights
+from smartai.cohort.loading import read_cohort
 from smartai.cohort.tables import column_key
 from smartai.concept_extraction.extractor import Extractor
 from smartai.config import Settings, ThresholdPolicy
 from smartai.errors import InputError
 from smartai.files import array_digest, value_digest
-from smartai.models.features import Featurizer
+from smartai.models.features import GIVEN_CUIS, Featurizer
 from smartai.models.sequences import Sequences
 from smartai.models.token_model import TokenModel
 from smartai.progress import log
 from smartai.schema import Array, Floats
-from smartai.screening import units_of
+from smartai.screening import require_form, units_of
 from smartai.tasks import Task, task_named
 from smartai.tasks.rule_model import RuleModel
 from smartai.training.encoding import encode, shared_tokens
@@ -84,7 +85,8 @@ class Job:
         train = self.settings.train
         if train.features == "rules":
             return Featurizer(RuleModel.of_task(self.task, self.settings).extractor, train.features)
-        return Featurizer(Extractor.from_settings(self.settings), train.features, train.assertion_in_token)
+        kind = GIVEN_CUIS if self.cohort.holds_concepts else train.features
+        return Featurizer(Extractor.from_settings(self.settings), kind, train.assertion_in_token)
 
     @cached_property
     def data(self) -> Data:
@@ -179,8 +181,11 @@ def prepare_job(settings: Settings, out: Path) -> Job:
     chosen = list(dict.fromkeys(map(column_key, settings.labels)))
     labels = chosen or (start.card.labels if start else list(task.labels))
     window = settings.window_hours or (start.card.window_hours if start else task.window_hours(settings))
-    rolled_up = labels if task.unit in ("note", "sentence") else ()
-    cohort = read_cohort(settings.notes, settings.encounters, settings, window, note_labels=rolled_up)
+    reads_text = start.model.reads_text if start else settings.train.features != "cuis"
+    cohort = read_cohort(
+        settings.notes, settings.encounters, settings, window, note_labels=task.note_labels(labels), text=reads_text
+    )
+    require_form(cohort, reads_text if start or settings.train.features != "cuis" else not cohort.holds_concepts)
     if not chosen and task.name == "drugs":
         labels = [label for label in labels if has_label(cohort.encounters, label)] or labels
     truth = read_labels(cohort.encounters, labels, settings.weak_labels == "icd")

@@ -24,6 +24,8 @@ _PREDICTIONS, _SOURCE, _CROSS_FITTED = "predictions.parquet", "source.json", "cr
 _READING_SETTINGS = {
     "notes",
     "encounters",
+    "source",
+    "chunk_separator",
     "columns",
     "encoding",
     "timezone",
@@ -60,7 +62,7 @@ def save_run(
     usable = cohort.encounters.frame.drop(columns=list(cohort.encounters.faults))
     columns = {SPLIT: split, KEY: encounter_keys(cohort)}
     columns |= columns_of("truth", card.labels, truth) | columns_of("raw", card.labels, raw)
-    source = settings.model_dump(mode="json", include=_READING_SETTINGS)
+    source = settings.model_dump(mode="json", include=_READING_SETTINGS, exclude_unset=True)
     source |= {name: str(path.resolve()) for name in ("notes", "encounters") if (path := getattr(settings, name))}
     with whole_folder(folder) as partial:
         save_bundle(partial / FOLDER, card, model)
@@ -112,8 +114,8 @@ class Run:
 
     def source_settings(self, settings: Settings) -> Settings:
         """Settings that read the run's own tables again."""
-        stored = Settings.model_validate(self._source["settings"])
-        return settings.model_copy(update={name: getattr(stored, name) for name in _READING_SETTINGS})
+        given = settings.model_dump(exclude=_READING_SETTINGS, exclude_unset=True)
+        return Settings.model_validate(given | self._source["settings"])
 
     def _cross_fitted_path(self, calibration: Calibration) -> Path:
         return self.folder / f"{_CROSS_FITTED}-{value_digest(calibration.to_json())[:12]}.parquet"
