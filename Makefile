@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
-SPACY_MODEL := $(CURDIR)/.venv/spacy-model
+PROGRAMS := $(CURDIR)/.venv
 
 .PHONY: demo test test-integration lint peers
 
@@ -12,7 +12,7 @@ test: .venv/installed-dev
 	$(BIN)/python -m pytest
 
 test-integration: .venv/installed-integration
-	PYTHONPATH=$(SPACY_MODEL) $(BIN)/python -m pytest -m integration
+	TEST_PROGRAMS=$(PROGRAMS) PYTHONPATH=$(PROGRAMS)/spacy-model $(BIN)/python -m pytest -m integration
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -32,10 +32,10 @@ peers: .venv/installed-integration
 	touch $@
 
 .venv/installed-dev: .venv/installed
-	$(INSTALL) --editable ".[dev]"
+	$(INSTALL) --editable ".[dev,llm-server,service,vectors,xgboost]"
 	touch $@
 
 .venv/installed-integration: .venv/installed-dev scripts/install-test-programs
-	$(INSTALL) --editable ".[quickumls,sql,spark]"
-	scripts/install-test-programs $(SPACY_MODEL)
+	$(INSTALL) --editable ".[quickumls,sql,spark,transformers]" gguf playwright
+	scripts/install-test-programs $(PROGRAMS)
 	touch $@

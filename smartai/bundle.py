@@ -4,17 +4,22 @@ import json
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
 from smartai.calibration.decision import Decision
 from smartai.concept_extraction.extractor import ENGINE_VERSION, Extractor
 from smartai.concept_extraction.vocabulary import Vocabulary
-from smartai.config import Strict
+from smartai.config import LanguageSettings, Strict
 from smartai.errors import InputError
 from smartai.files import file_digest, value_digest, write_json
 from smartai.models.token_model import TokenModel
+
+if TYPE_CHECKING:
+    from smartai.models.text.model import TextModel
+
+    Trained = TokenModel | TextModel
 
 FORMAT_VERSION = 1
 FOLDER, MANIFEST = "bundle", "manifest.json"
@@ -82,9 +87,9 @@ def _unsealed(path: Path) -> dict[str, Any]:
     raise InputError(f"{path}: is damaged or was edited. Copy the bundle again, or retrain.")
 
 
-def save_bundle(folder: Path, card: Card, model: TokenModel) -> None:
+def save_bundle(folder: Path, card: Card, model: "Trained") -> None:
     """Write into a folder that the caller then renames into place."""
-    extractor = model.featurizer.extractor
+    extractor = model.extractor
     (folder / _MODEL).mkdir(parents=True)
     facts = model.save(folder / _MODEL)
     extractor.vocabulary.save(folder / _VOCABULARY)
@@ -139,7 +144,18 @@ class Bundle:
 
     @cached_property
     def model(self) -> TokenModel:
+        if "judge" in self.manifest.model:
+            raise InputError(
+                f"{self.folder}: a model of the kind {self.card.arch} cannot be fine-tuned. Train a new one."
+            )
         return TokenModel.load(self.folder / _MODEL, self.manifest.model, self.extractor)
+
+    def method(self, settings: LanguageSettings) -> "Trained":
+        if "judge" not in self.manifest.model:
+            return self.model
+        from smartai.models.text.model import TextModel
+
+        return TextModel.load(self.folder / _MODEL, self.manifest.model, self.extractor, settings)
 
     @cached_property
     def calibration(self) -> Calibration | None:

@@ -4,6 +4,7 @@ import codecs
 import tomllib
 from collections.abc import Mapping
 from datetime import date
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_args
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -25,7 +26,11 @@ def _beside_its_file(path: Path, info: ValidationInfo) -> Path:
 Location = Annotated[Path, AfterValidator(_beside_its_file)]
 Count = Annotated[int, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
-Architecture = Literal["logreg", "bow", "dan", "cnn", "transformer"]
+Networks = Literal["logreg", "bow", "dan", "cnn", "transformer"]
+Estimators = Literal["svm", "knn", "forest", "tree", "naive-bayes", "adaboost", "xgboost"]
+Architecture = Literal[Networks, Estimators, "bilstm", "char-lstm", "encoder", "setfit", "llm", "prompt"]
+NETWORKS, ESTIMATORS = get_args(Networks), get_args(Estimators)
+Prompting = Literal["zero-shot", "few-shot", "guideline", "retrieval"]
 SourceKind = Literal["table", "clarity", "omop", "mimic3", "mimic4", "fhir", "hl7", "text", "xmi", "xmi-text", "cuis"]
 Features = Literal["cuis", "words", "cuis+words", "rules"]
 
@@ -59,6 +64,11 @@ class NetworkSettings(Strict):
 class TrainSettings(Strict):
     arch: Architecture = "cnn"
     features: Features = "cuis"
+    base: str | None = None
+    vectors: Location | None = None
+    pooling: Literal["attention", "mean"] = "attention"
+    clean_posts: bool = False
+    folds: Annotated[int, Field(ge=2, le=100)] | None = None
     assertion_in_token: bool = True
     max_tokens: Count | None = None
     min_patients: Count = 10
@@ -78,6 +88,25 @@ class TrainSettings(Strict):
     devices: Count | None = None
     precision: Literal["auto", "float32"] = "auto"
     network: NetworkSettings = NetworkSettings()
+
+
+class LanguageSettings(Strict):
+    """How a language model is prompted and reached. `location` is where a run's model is now, if it has moved."""
+
+    prompt: Prompting | None = None
+    cascade: bool | None = None
+    questions: dict[str, str] = {}
+    guideline: list[str] = []
+    examples: list[dict[str, Any]] = []
+    retrieved: Count = 3
+    reasons: bool = False
+    location: str | None = None
+    model: str | None = None
+    allow_host: str | None = None
+    concurrency: Count = 8
+    timeout: Annotated[float, Field(gt=0)] = 120
+    retries: Annotated[int, Field(ge=0)] = 3
+    cache: Location | None = None
 
 
 class Range(Strict):
@@ -145,15 +174,22 @@ class Settings(Strict):
     vocab: Location | None = None
     lexicons: list[Location] = []
     rules: list[Location] = []
+    chunk_tokens: Annotated[int, Field(ge=10)] | None = None
     workers: Count | None = None
     runs: Location = Path("runs")
     bootstrap: Annotated[int, Field(ge=100)] = 1000
     smallest_count: Count = 11
     umls: VocabSettings = VocabSettings()
     train: TrainSettings = TrainSettings()
+    llm: LanguageSettings = LanguageSettings()
     tune: TuneSettings = TuneSettings()
     calibration: CalibrationSettings = CalibrationSettings()
     fairness: FairnessSettings = FairnessSettings()
+
+    def chunks(self, default: int) -> tuple[int, int]:
+        """The size of a chunk, and its overlap."""
+        size = self.chunk_tokens or default
+        return size, size // 10
 
     @validates("timezone")
     @classmethod
@@ -170,6 +206,13 @@ class Settings(Strict):
             return name and codecs.lookup(name).name
         except LookupError:
             raise ValueError("use a name such as utf-8 or cp1252") from None
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 def read_toml(path: Path) -> dict[str, Any]:

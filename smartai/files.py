@@ -85,6 +85,12 @@ def check_table_path(path: Path, *inputs: Path | None) -> None:
         raise InputError(f"{path}: is also an input. Choose another name for the output.")
 
 
+def require_distinct(*paths: Path | None) -> None:
+    named = [path.resolve() for path in paths if path]
+    for path in {path for path in named if named.count(path) > 1}:
+        raise InputError(f"{path}: is named for two purposes. Give each its own file.")
+
+
 def _inert(column: Any) -> Any:
     """Prefix an apostrophe to text that a spreadsheet would run. The table reader takes it off ids again."""
     if pa.types.is_dictionary(column.type):

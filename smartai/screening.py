@@ -15,7 +15,7 @@ from smartai.calibration.decision import Decision
 from smartai.cohort.cohort import Cohort, NoteBatch
 from smartai.cohort.loading import read_cohort
 from smartai.cohort.sheet import Sheet
-from smartai.cohort.tables import Source
+from smartai.cohort.tables import Source, column_key
 from smartai.config import Settings
 from smartai.errors import InputError
 from smartai.fairness.groups import group_of
@@ -94,7 +94,7 @@ class Screener:
         calibration = bundle.calibration or bundle.uncalibrated
         return cls(
             task_named(card.task),
-            bundle.model,
+            bundle.method(settings.llm),
             calibration,
             card.window_hours,
             settings,
@@ -119,6 +119,18 @@ class Screener:
             False,
             model.extractor.fingerprint,
         )
+
+    @classmethod
+    def from_llm(cls, name: str, task: str = "misuse", settings: Settings | None = None) -> "Screener":
+        """A prompted language model: a Hugging Face name, a folder, or an OpenAI-compatible server's URL."""
+        from smartai.models.language.prompted import prompted_model
+
+        chosen, settings = task_named(task), settings or Settings()
+        labels = list(dict.fromkeys(map(column_key, settings.labels))) or list(chosen.labels)
+        model = prompted_model(name, chosen, labels, settings)
+        calibration = Calibration(dict.fromkeys(labels, Decision(None, 0.5)))
+        digest = value_digest([name, model.extractor.fingerprint, model.save(Path()), settings.llm.reasons])
+        return cls(chosen, model, calibration, chosen.window_hours(settings), settings, False, digest)
 
     @property
     def model(self) -> TokenModel:
@@ -160,24 +172,29 @@ class Screener:
     def _lowest_cutoffs(self) -> Floats:
         return np.array([d.cutoffs(np.array(["", *d.groups])).min() for d in self.calibration.decisions.values()])
 
-    def _results(self, batches: Iterable[NoteBatch], evidence: bool) -> Iterator[Result]:
+    def _results(self, batches: Iterable[NoteBatch], evidence: bool, cutoffs: Floats) -> Iterator[Result]:
         prepare = partial(self.method.prepare, evidence=evidence)
-        return (
-            self.method.finish(p, self._lowest_cutoffs) for p in map_in_order(prepare, batches, self.settings.workers)
-        )
+        return (self.method.finish(p, cutoffs) for p in map_in_order(prepare, batches, self.settings.workers))
 
     def score(
-        self, cohort: Cohort, on_evidence: Callable[[Any], object] | None = None, journal: Journal | None = None
+        self,
+        cohort: Cohort,
+        on_evidence: Callable[[Any], object] | None = None,
+        journal: Journal | None = None,
+        unflagged_too: bool = False,
     ) -> Result:
         """Raw scores, NaN for an encounter with no text. Evidence is handed over batch by batch, as Arrow tables."""
         (units, owner), evidence, parts = units_of(cohort, self.task), on_evidence is not None, []
+        cutoffs = np.zeros(len(self.labels)) if unflagged_too else self._lowest_cutoffs
         if journal:
             stored = journal.through(
-                units.batches(), attrgetter("digest"), lambda rest: map(Result.tables, self._results(rest, evidence))
+                units.batches(),
+                attrgetter("digest"),
+                lambda rest: map(Result.tables, self._results(rest, evidence, cutoffs)),
             )
             results: Iterator[Result] = map(Result.of_tables, stored)
         else:
-            results = self._results(units.batches(), evidence)
+            results = self._results(units.batches(), evidence, cutoffs)
         with progress("Scoring", len(units.encounters)) as advance:
             for result in results:
                 if on_evidence:

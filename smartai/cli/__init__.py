@@ -41,12 +41,15 @@ def _before(
     """Find patients who need help with substance use, from the notes a hospital already writes."""
     log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
     log.setLevel(logging.WARNING if quiet else logging.INFO)
-    context.default_map = {name: {"config": config} for name in _COMMANDS} | {"vocab": {"build": {"config": config}}}
+    context.default_map = {name: {"config": config} for name in _COMMANDS} | {
+        "vocab": {name: {"config": config} for name in ("build", "suggest")}
+    }
 
 
 for _name in _COMMANDS:
     app.command(_name)(import_module(f"smartai.cli.{_name.replace('-', '_')}").run)
 vocab.command("build")(import_module("smartai.cli.vocab_build").run)
+vocab.command("suggest")(import_module("smartai.cli.vocab_suggest").run)
 app.add_typer(vocab, name="vocab")
 
 

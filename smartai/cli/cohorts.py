@@ -9,6 +9,7 @@ from smartai.errors import InputError
 from smartai.files import write_table
 from smartai.progress import log
 from smartai.reports.page import Page
+from smartai.validation.challenging import challenging_metrics
 from smartai.validation.cohort_tables import reach_metrics
 from smartai.validation.evaluation import Metrics, metrics_frame
 from smartai.validation.replay import replay
@@ -59,6 +60,11 @@ def deployment_metrics(run: Run | None, scored: Scored, with_replay: bool) -> Me
             metrics |= replay(scored, *notes_of(run, scored, every_version=True))
         except InputError as error:
             log.warning(f"No replay: {error}")
+    if run and run.card.task == "stigma":
+        try:
+            metrics |= challenging_metrics(scored, notes_of(run, scored)[1])
+        except InputError as error:
+            log.warning(f"No challenging subset: {error}")
     return metrics
 
 

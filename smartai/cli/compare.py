@@ -4,12 +4,14 @@ from typing import Annotated
 import typer
 
 from smartai.cli import options
+from smartai.errors import InputError
 
 
 def run(
     runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="The first is the one to beat.")],
     notes: options.Notes = None,
     encounters: options.Encounters = None,
+    folds: Annotated[bool, typer.Option("--folds", help="Use every encounter, as `train --folds` scored it.")] = False,
     timezone: options.Timezone = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the figures as a table.")] = None,
     config: options.Config = None,
@@ -30,7 +32,11 @@ def run(
     if out:
         check_table_path(out, notes, encounters)
     new_data = is_new_data(settings, notes, encounters)
-    frame, notices = compare([(str(path), raw_of_run(Run(path), settings, new_data)) for path in dict.fromkeys(runs)])
+    if folds and new_data:
+        raise InputError("--folds uses the runs' own cohort. Drop --notes and --encounters.")
+    frame, notices = compare(
+        [(str(path), raw_of_run(Run(path), settings, new_data, folds)) for path in dict.fromkeys(runs)]
+    )
     for notice in notices:
         log.warning(notice)
     rows = []

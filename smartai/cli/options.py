@@ -30,12 +30,24 @@ MitigateBy = Annotated[str | None, typer.Option(metavar="COLUMN", help="Default:
 Keywords = Annotated[bool, typer.Option("--keywords", help="For stigma: the paper's keyword baseline.")]
 Replay = Annotated[bool, typer.Option(help="Replay timed notes as a live service would see them.")]
 
-Arch = Annotated[str | None, typer.Option(help="logreg, bow, dan, cnn (the default) or transformer.")]
+Arch = Annotated[
+    str | None,
+    typer.Option(
+        help=(
+            "cnn (the default), logreg, bow, dan, transformer; svm, knn, forest, tree, naive-bayes, adaboost, "
+            "xgboost; bilstm, char-lstm, encoder, setfit, llm, prompt."
+        )
+    ),
+]
 Features = Annotated[str | None, typer.Option(help="cuis (the default), words, cuis+words or rules.")]
 Aux = Annotated[str | None, typer.Option(metavar="icd", help="Also learn groups of ICD codes.")]
 Init = Annotated[Path | None, typer.Option(metavar="RUN", help="Fine-tune this model.")]
 Epochs = Annotated[int | None, typer.Option(help="At most this many.")]
 Devices = Annotated[int | None, typer.Option(help="GPUs, or processes without one. Default: every GPU.")]
+Prompt = Annotated[str | None, typer.Option(help="zero-shot, few-shot, guideline (the default) or retrieval.")]
+Cascade = Annotated[bool | None, typer.Option(help="Ask only about candidate sentences. Default: for drugs.")]
+LlmModel = Annotated[str | None, typer.Option(metavar="NAME", help="Which of a server's models.")]
+AllowHost = Annotated[str | None, typer.Option(metavar="HOST", help="Consent to send note text to this host.")]
 OutRun = Annotated[Path | None, typer.Option(metavar="RUN", help="A new folder. Default: one under runs/.")]
 
 

@@ -14,6 +14,15 @@ def run(
     encounters: options.Encounters = None,
     task: options.Task = None,
     model: Annotated[Path | None, typer.Option(metavar="RUN", help="A run or its bundle. Default: the rules.")] = None,
+    llm: Annotated[str | None, typer.Option(metavar="NAME_OR_URL", help="Prompt a language model.")] = None,
+    prompt: options.Prompt = None,
+    cascade: options.Cascade = None,
+    llm_model: options.LlmModel = None,
+    allow_host: options.AllowHost = None,
+    reasons: Annotated[bool, typer.Option("--reasons", help="Ask a language model for its reasons.")] = False,
+    errors: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also list flags that disagree with labels.")
+    ] = None,
     evidence: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write the words behind each flag.")
     ] = None,
@@ -29,10 +38,10 @@ def run(
     workers: options.Workers = None,
     config: options.Config = None,
 ) -> None:
-    """Score every encounter, with a trained model or with the task's rules."""
-    from smartai.cli.screeners import chosen_screener
+    """Score every encounter, with a trained model, a language model or the task's rules."""
+    from smartai.cli.screeners import chosen_screener, resumable_answers
     from smartai.config import load_settings
-    from smartai.files import check_table_path, table_writer, value_digest, write_table
+    from smartai.files import check_table_path, require_distinct, table_writer, value_digest, write_table
     from smartai.journal import journal_for
     from smartai.progress import log
     from smartai.reports.layouts import original_columns, require_original_labels
@@ -45,24 +54,42 @@ def run(
         window_hours=window_hours,
         timezone=timezone,
         workers=workers,
+        llm={
+            "prompt": prompt,
+            "cascade": cascade,
+            "model": llm_model,
+            "allow_host": allow_host,
+            "reasons": reasons or None,
+        },
     )
-    check_table_path(out, notes, settings.encounters)
-    if evidence:
-        check_table_path(evidence, notes, settings.encounters)
-        if evidence.resolve() == out.resolve():
-            raise InputError(f"{out}: is named for both the scores and the evidence. Give each its own file.")
-    screener = chosen_screener(settings, model, task, keywords)
-    if layout == "original":
-        require_original_labels(screener)
-    cohort = screener.read(notes, settings.encounters)
-    if surveillance:
-        from smartai.reports.surveillance import write_surveillance
-
-        months = cohort.months(settings)
+    for path in filter(None, (out, evidence, errors)):
+        check_table_path(path, notes, settings.encounters)
+    require_distinct(out, evidence, errors)
+    if not llm and (prompt or cascade is not None or llm_model):
+        raise InputError("--prompt, --cascade and --llm-model go with --llm.")
+    if reasons and not (evidence or errors):
+        raise InputError("--reasons are written with --evidence or --errors. Add one.")
     with ExitStack() as stack:
-        journal = stack.enter_context(journal_for(value_digest([screener.fingerprint, bool(evidence)]), out, evidence))
+        settings = stack.enter_context(resumable_answers(settings, out))
+        screener = chosen_screener(settings, model, task, keywords, llm)
+        if layout == "original":
+            require_original_labels(screener)
+        cohort = screener.read(notes, settings.encounters, screener.labels if errors else ())
+        if errors:
+            from smartai.reports.errors import error_listing
+            from smartai.validation.scored import known_truth
+
+            truth = known_truth(cohort.encounters, screener.labels, settings)
+        if surveillance:
+            from smartai.reports.surveillance import write_surveillance
+
+            months = cohort.months(settings)
+        job = value_digest([screener.fingerprint, bool(evidence), reasons])
+        journal = stack.enter_context(journal_for(job, out, evidence))
         on_evidence = stack.enter_context(table_writer(evidence)) if evidence else None
         scores = screener.table(cohort.encounters, screener.score(cohort, on_evidence, journal))
+        if errors:
+            write_table(errors, [error_listing(screener, cohort, scores, truth)])
         write_table(out, [original_columns(scores) if layout == "original" else scores])
     if surveillance:
         print(write_surveillance(surveillance, scores, screener.labels, months))

@@ -1,5 +1,7 @@
 """Choosing a screener from a command's options, and saying what was chosen."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from smartai.config import Settings
@@ -9,16 +11,29 @@ from smartai.schema import SYNTHETIC_NOTICE
 from smartai.screening import Screener
 
 
-def chosen_screener(settings: Settings, model: Path | None, task: str | None, keywords: bool = False) -> Screener:
+@contextmanager
+def resumable_answers(settings: Settings, out: Path) -> Iterator[Settings]:
+    """Keep a language model's answers beside `out` until the job ends well. A cache that the user named stays."""
+    path = out.with_name(f".{out.name}.answers")
+    yield settings.model_copy(update={"llm": settings.llm.model_copy(update={"cache": settings.llm.cache or path})})
+    path.unlink(missing_ok=True)
+
+
+def chosen_screener(
+    settings: Settings, model: Path | None, task: str | None, keywords: bool = False, llm: str | None = None
+) -> Screener:
     """`task` is the option as given, which must agree with a model's own."""
+    if sum(map(bool, (model, keywords, llm))) > 1:
+        raise InputError("--model, --llm and --keywords are alternatives. Give one.")
+    if llm:
+        log.warning("A prompted model's scores are uncalibrated. `train --arch prompt` makes a run to calibrate.")
+        return Screener.from_llm(llm, settings.task, settings)
     if model is None:
         screener = Screener.from_rules(settings.task, settings, keywords)
         log.warning(
             f"No model was named, so the {settings.task} rules are used. Their scores are points, not probabilities."
         )
         return screener
-    if keywords:
-        raise InputError("--keywords is a baseline in place of a model. Drop it, or --model.")
     screener = Screener.load(model, settings)
     if task not in (None, screener.task.name):
         raise InputError(f"{model}: was trained for the task {screener.task.name}, not {task}. Drop --task.")

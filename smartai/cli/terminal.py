@@ -1,9 +1,13 @@
 """Results on standard output."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from smartai.progress import log
 
 if TYPE_CHECKING:
     from smartai.reports.page import Table
+
+_RULES_SHOWN = 10
 
 
 def print_table(table: "Table") -> None:
@@ -15,3 +19,10 @@ def print_table(table: "Table") -> None:
         cells = (cell.ljust(widths[i]) if i < table.words else cell.rjust(widths[i]) for i, cell in enumerate(row))
         print("  ".join(cells).rstrip().replace("−", "-"))
     print()
+
+
+def print_rule_ranking(ranking: Any) -> None:
+    for label, rows in ranking.groupby("label", sort=False):
+        log.info(f"Rules by weight, for {label}:")
+        for row in rows.head(_RULES_SHOWN).itertuples():
+            log.info(f"{row.weight:8.3f}  {row.feature}")

@@ -1,12 +1,28 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
 
 from smartai.cli import options
 
 if TYPE_CHECKING:
     from smartai.config import Settings
 
-_TRAINING = ("arch", "features", "aux", "init", "validate_from", "epochs", "seed", "devices")
+_TRAINING = (
+    "arch",
+    "features",
+    "aux",
+    "init",
+    "validate_from",
+    "epochs",
+    "seed",
+    "devices",
+    "base",
+    "vectors",
+    "pooling",
+    "clean_posts",
+    "folds",
+)
 _GENERAL = ("task", "notes", "encounters", "weak_labels", "vocab", "window_hours", "timezone", "workers")
 
 
@@ -17,7 +33,7 @@ def training_settings(given: dict[str, Any], **more: Any) -> "Settings":
         given["config"],
         **{name: given[name] for name in _GENERAL},
         labels=options.listed(given["labels"]),
-        train={name: given[name] for name in _TRAINING},
+        train={name: given.get(name) for name in _TRAINING},
         **more,
     )
 
@@ -37,6 +53,19 @@ def run(
     labels: options.Labels = None,
     weak_labels: options.WeakLabels = None,
     features: options.Features = None,
+    base: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A Hugging Face model, its folder or, to prompt, a URL.")
+    ] = None,
+    vectors: Annotated[Path | None, typer.Option(metavar="FILE", help="GloVe or fastText vectors, as text.")] = None,
+    pooling: Annotated[str | None, typer.Option(help="attention (the default) or mean.")] = None,
+    clean_posts: Annotated[
+        bool | None, typer.Option("--clean-posts", help="Drop numbers, marks and stop words.")
+    ] = None,
+    folds: Annotated[int | None, typer.Option(metavar="K", help="Also cross-validate, for `compare --folds`.")] = None,
+    prompt: options.Prompt = None,
+    cascade: options.Cascade = None,
+    llm_model: options.LlmModel = None,
+    allow_host: options.AllowHost = None,
     vocab: options.Vocab = None,
     aux: options.Aux = None,
     init: options.Init = None,
@@ -51,18 +80,26 @@ def run(
     config: options.Config = None,
 ) -> None:
     """Train a model, and print its run's folder. After a kill, the same command resumes."""
-    settings = training_settings(locals())
+    settings = training_settings(
+        locals(), llm={"prompt": prompt, "cascade": cascade, "model": llm_model, "allow_host": allow_host}
+    )
+    from smartai.cli.screeners import resumable_answers
+    from smartai.cli.terminal import print_rule_ranking
     from smartai.files import require_unused
     from smartai.training.job import prepare_job
+    from smartai.training.methods import check_options, cross_validate, fit
 
+    check_options(settings.train)
     folder = out or new_run(settings, settings.train.arch)
     require_unused(folder)
-    job = prepare_job(settings, folder)
-    from smartai.training.fitting import fit_network
-
-    model, facts = fit_network(job, settings.train)
-    # Another process may have taken the name meanwhile.
-    folder = out or new_run(settings, model.network.shape.arch)
-    require_unused(folder)
-    job.save(model, folder, facts)
+    with resumable_answers(settings, folder) as settings:
+        job = prepare_job(settings, folder)
+        out_of_fold = cross_validate(job, settings.train.folds) if settings.train.folds else None
+        fitted = fit(job)
+        # Another process may have taken the name meanwhile.
+        folder = out or new_run(settings, fitted.model.arch)
+        require_unused(folder)
+        job.save(fitted, folder, out_of_fold)
+    if fitted.weights and settings.train.features == "rules":
+        print_rule_ranking(job.ranking(fitted.weights))
     print(folder)

@@ -14,6 +14,7 @@ from smartai.cohort.sources.note_files import ASSERTION_LETTERS
 from smartai.concept_extraction.extractor import Extractor
 from smartai.concept_extraction.reading import Reading
 from smartai.concept_extraction.tokens import span_texts
+from smartai.models.cleaning import cleaned
 from smartai.models.sequences import Sequences
 from smartai.schema import Array
 from smartai.tasks.rule_model import RuleModel
@@ -60,6 +61,7 @@ class Featurizer:
     extractor: Extractor
     kind: str = "cuis"
     assertion_in_token: bool = True
+    clean_posts: bool = False
 
     def _concepts(self, reading: Reading) -> tuple[Array, list[str]]:
         state = np.zeros(len(reading.flags), np.int64)
@@ -111,7 +113,11 @@ class Featurizer:
             word_ids, words = _encoded(pc.utf8_lower(span_texts(reading.tokens, every, every + 1)))
             ids = np.insert(word_ids + np.int32(len(names)), first, ids)
             first, last = np.insert(every, first, first), np.insert(every + 1, first, last)
-            names = [*names, *(WORD_PREFIX + word for word in words.to_pylist())]
+            written = words.to_pylist()
+            names = [*names, *(WORD_PREFIX + word for word in (map(cleaned, written) if self.clean_posts else written))]
+            if self.clean_posts:
+                kept = (np.array(names, object) != WORD_PREFIX)[ids]
+                ids, first, last = ids[kept], first[kept], last[kept]
         leaks = self.extractor.group_hits(reading, "screening_score")
         if len(leaks.first):
             hidden = np.cumsum(

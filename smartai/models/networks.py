@@ -2,7 +2,8 @@
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from smartai.errors import InputError
 from smartai.models.convolution import Convolution, FixedConvolution
 from smartai.models.sequences import Sequences, bags
 from smartai.models.transformer import Transformer
-from smartai.schema import Floats
+from smartai.schema import Array, Floats
 
 _TOKENS_AT_ONCE = 1 << 20
 
@@ -111,7 +112,7 @@ ARCHITECTURES: dict[str, Callable[[Shape], Parts]] = {
 class Network(nn.Module):
     def __init__(self, shape: Shape) -> None:
         super().__init__()
-        self.shape = shape
+        self.shape, self.arch = shape, shape.arch
         self.encoder, body, self.width, head = ARCHITECTURES[shape.arch](shape)
         self.body = nn.Sequential(*body, nn.Dropout(shape.dropout))
         self.head = nn.Sequential(*head)
@@ -123,6 +124,15 @@ class Network(nn.Module):
     def forward(self, batch: Sequences) -> Tensor:
         logits: Tensor = self.head(self.features(batch))
         return logits
+
+    def stored(self) -> tuple[dict[str, Array], dict[str, Any]]:
+        return {name: value.cpu().numpy() for name, value in self.state_dict().items()}, {"network": asdict(self.shape)}
+
+    @classmethod
+    def restored(cls, shape: dict[str, Any], arrays: dict[str, Array]) -> "Network":
+        network = cls(Shape(**shape))
+        network.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
+        return network
 
     def for_scoring(self) -> "Network":
         """A view for many calls to `scores`, valid until the weights change."""

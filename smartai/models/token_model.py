@@ -1,15 +1,17 @@
 """A trained model over named tokens."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from safetensors.numpy import load_file, save_file
 
 from smartai.cohort.cohort import NoteBatch
 from smartai.concept_extraction.extractor import Extractor
+from smartai.errors import InputError
 from smartai.files import write_json
 from smartai.models.features import GIVEN_CUIS, Featurizer, NoteTokens
 from smartai.models.method import Result
@@ -18,6 +20,7 @@ from smartai.models.sequences import Sequences
 from smartai.schema import Array, Floats
 
 if TYPE_CHECKING:
+    from smartai.models.estimators import Estimators
     from smartai.models.networks import Network
 
 _WEIGHTS, _TOKENS = "weights.safetensors", "tokens.json"
@@ -37,15 +40,31 @@ class TokenModel:
     featurizer: Featurizer
     tokens: list[str]
     max_tokens: int | None
-    network: "Network"
+    scorer: "Network | Estimators"
 
     @cached_property
     def _index(self) -> dict[str, int]:
         return {token: number for number, token in enumerate(self.tokens)}
 
     @cached_property
-    def _scorer(self) -> "Network":
-        return self.network.for_scoring()
+    def _scorer(self) -> "Network | Estimators":
+        return self.scorer.for_scoring()
+
+    @property
+    def arch(self) -> str:
+        return self.scorer.arch
+
+    @property
+    def extractor(self) -> Extractor:
+        return self.featurizer.extractor
+
+    @property
+    def network(self) -> "Network":
+        from smartai.models.networks import Network
+
+        if not isinstance(self.scorer, Network):
+            raise InputError(f"A model of the kind {self.arch} cannot be fine-tuned. Train a new one.")
+        return self.scorer
 
     @property
     def reads_text(self) -> bool:
@@ -73,26 +92,27 @@ class TokenModel:
 
     def save(self, folder: Path) -> dict[str, Any]:
         """Write the model's files, and return what the manifest must say to load them."""
-        from safetensors.torch import save_file
-
-        save_file({k: v.contiguous() for k, v in self.network.state_dict().items()}, folder / _WEIGHTS)
+        arrays, facts = self.scorer.stored()
+        save_file({name: np.ascontiguousarray(array) for name, array in arrays.items()}, folder / _WEIGHTS)
         write_json(folder / _TOKENS, self.tokens)
-        return {
-            "network": asdict(self.network.shape),
+        return facts | {
             "labels": self.labels,
             "features": self.featurizer.kind,
             "assertion_in_token": self.featurizer.assertion_in_token,
+            "clean_posts": self.featurizer.clean_posts,
             "max_tokens": self.max_tokens,
         }
 
     @classmethod
     def load(cls, folder: Path, facts: dict[str, Any], extractor: Extractor) -> "TokenModel":
-        from safetensors.torch import load_file
+        arrays, tokens = load_file(folder / _WEIGHTS), json.loads((folder / _TOKENS).read_bytes())
+        if "network" in facts:
+            from smartai.models.networks import Network
 
-        from smartai.models.networks import Network, Shape
+            scorer: Any = Network.restored(facts["network"], arrays)
+        else:
+            from smartai.models.estimators import Estimators
 
-        network = Network(Shape(**facts["network"]))
-        network.load_state_dict(load_file(folder / _WEIGHTS))
-        featurizer = Featurizer(extractor, facts["features"], facts["assertion_in_token"])
-        tokens = json.loads((folder / _TOKENS).read_bytes())
-        return cls(facts["labels"], featurizer, tokens, facts["max_tokens"], network)
+            scorer = Estimators.restored(facts["estimator"], len(tokens), len(facts["labels"]), arrays)
+        featurizer = Featurizer(extractor, facts["features"], facts["assertion_in_token"], facts["clean_posts"])
+        return cls(facts["labels"], featurizer, tokens, facts["max_tokens"], scorer)

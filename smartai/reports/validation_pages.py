@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 from smartai.bundle import Bundle
 from smartai.reports.explanations import sample_section
 from smartai.reports.model_card import model_card
-from smartai.reports.page import Numbers, Page, Section, title_of
+from smartai.reports.page import Numbers, Page, Section, Table, title_of
 from smartai.reports.performance import calibration_section, overall, performance_section, replay_section
 from smartai.reports.population import cohort_section
 from smartai.reports.subgroups import bias_section, mitigation_section
+from smartai.validation.challenging import SUBSET
 from smartai.validation.evaluation import Bias, Metrics
 from smartai.validation.scored import Scored
 
@@ -49,8 +50,25 @@ def _page(title: str, scored: Scored, metrics: Metrics, numbers: Numbers, sectio
     return Page(title, subtitle, sections, notices, _tiles(scored, metrics, numbers))
 
 
+def challenging_section(metrics: Metrics, numbers: Numbers) -> list[Section]:
+    found = {(key[0], key[3]): value for key, value in metrics.items() if key[1:3] == SUBSET}
+    names = ("auroc", "auprc", "sensitivity", "ppv", "f1")
+    rows = [
+        [title_of(label), numbers.count(found[label, "encounters"].value)]
+        + [numbers.estimate(found[label, name], 2, cases.value) for name in names]
+        for (label, metric), cases in found.items()
+        if metric == "cases" and (label, "auroc") in found
+    ]
+    table = Table(["Label", "Encounters", "AUROC", "AUPRC", "Sensitivity", "PPV", "F1"], rows)
+    return [Section("Challenging subset", ["Only notes that hold a trigger word.", table])] if rows else []
+
+
 def _evaluation_sections(scored: Scored, metrics: Metrics, numbers: Numbers) -> list[Section]:
-    return [performance_section(scored, metrics, numbers), *calibration_section(scored, metrics, numbers)]
+    return [
+        performance_section(scored, metrics, numbers),
+        *challenging_section(metrics, numbers),
+        *calibration_section(scored, metrics, numbers),
+    ]
 
 
 def evaluation_page(scored: Scored, metrics: Metrics) -> Page:

@@ -54,7 +54,15 @@ def encode(cohort: Cohort, featurizer: Featurizer, cache: Path, workers: int | N
     """The cache is keyed by the notes' content and the extractor's fingerprint. It holds patient data."""
     content = array_digest(cohort.note_counts, cohort.notes[["size", "checksum", "filed"]].to_numpy())
     content += value_digest(cohort.encounters.text("sex").tolist() if featurizer.kind == "rules" else None)
-    digest = value_digest([content, featurizer.extractor.fingerprint, featurizer.kind, featurizer.assertion_in_token])
+    digest = value_digest(
+        [
+            content,
+            featurizer.extractor.fingerprint,
+            featurizer.kind,
+            featurizer.assertion_in_token,
+            featurizer.clean_posts,
+        ]
+    )
     path = cache / f"tokens-{digest[:24]}.npz"
     try:
         with path.open("rb") as stream, np.load(stream) as stored:
@@ -86,5 +94,6 @@ def shared_tokens(encoded: Encoded, rows: Array, patients: Array, fewest_for_a_w
     return sorted(
         name
         for name, count in zip(encoded.names, counts.tolist(), strict=True)
-        if count >= (fewest_for_a_word if name.startswith(WORD_PREFIX) else _FEWEST_PATIENTS_FOR_A_CONCEPT)
+        if name != WORD_PREFIX
+        and count >= (fewest_for_a_word if name.startswith(WORD_PREFIX) else _FEWEST_PATIENTS_FOR_A_CONCEPT)
     )

@@ -1,92 +1,27 @@
-"""Running Lightning: devices, precision, progress, and resuming a killed run."""
+"""Fitting a network over tokens."""
 
-import logging
-import shutil
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
 from dataclasses import asdict
-from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
-import pytorch_lightning as pl
 import torch
-from pytorch_lightning.strategies import DDPStrategy
 from scipy.special import logit
 
 from smartai.config import TrainSettings
-from smartai.errors import InputError
-from smartai.files import value_digest
 from smartai.models.convolution import Convolution, cpu_has_bfloat16
+from smartai.models.features import WORD_PREFIX
 from smartai.models.networks import Network
 from smartai.models.token_model import TokenModel
-from smartai.progress import log, progress
-from smartai.training.job import Job
+from smartai.models.vectors import word_vectors
+from smartai.training.job import Fit, Job
 from smartai.training.learner import Examples, Learner
+from smartai.training.lightning import run_lightning
 from smartai.training.plan import Plan, make_plan
 from smartai.training.splits import SELECTION, TRAINING
 
 # Below this many weights in the convolution, converting to bfloat16 costs more than it saves.
 _BFLOAT16_FROM = 200_000
-
-
-class _Progress(pl.Callback):
-    """A bar for each epoch, a line after it, and a checkpoint to resume from."""
-
-    def __init__(self, checkpoint: Path | None, after_epoch: Callable[[int, float], None] | None) -> None:
-        self._checkpoint, self._after_epoch, self._level = checkpoint, after_epoch, log.getEffectiveLevel()
-
-    def on_train_epoch_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
-        # Another process starts with logging as it is by default.
-        if trainer.world_size > 1:
-            logging.basicConfig(format="%(message)s")
-            log.setLevel(self._level if trainer.is_global_zero else logging.ERROR)
-        self._bar = ExitStack()
-        title = f"Epoch {trainer.current_epoch + 1}"
-        self._advance = self._bar.enter_context(progress(title, int(trainer.num_training_batches), transient=True))
-
-    def on_train_batch_end(self, *_: Any) -> None:
-        self._advance(1)
-
-    def on_train_epoch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
-        self._bar.close()
-        auprc, loss = cast(Learner, pl_module).select()
-        if self._checkpoint:
-            trainer.save_checkpoint(self._checkpoint)
-        log.info(f"Epoch {trainer.current_epoch + 1}: selection macro AUPRC {auprc:.4f}, log loss {loss:.4f}")
-        if self._after_epoch:
-            self._after_epoch(trainer.current_epoch, auprc)
-
-    def on_exception(self, *_: Any) -> None:
-        getattr(self, "_bar", ExitStack()).close()
-
-
-@contextmanager
-def _quiet_lightning() -> Iterator[None]:
-    for name in ("pytorch_lightning", "lightning_fabric"):
-        logging.getLogger(name).setLevel(logging.ERROR)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
-        warnings.filterwarnings("ignore", message=".*LeafSpec")
-        yield
-
-
-def _hardware(train: TrainSettings) -> dict[str, Any]:
-    if train.accelerator == "gpu" and not torch.cuda.is_available():
-        raise InputError('accelerator is "gpu", but torch finds none. Use "auto", or install a CUDA build of torch.')
-    gpu = train.accelerator != "cpu" and torch.cuda.is_available()
-    devices = train.devices or (torch.cuda.device_count() if gpu else 1)
-    precision = "32-true"
-    if gpu and train.precision == "auto":
-        precision = "bf16-mixed" if torch.cuda.is_bf16_supported(including_emulation=False) else "16-mixed"
-    return {
-        "accelerator": "cuda" if gpu else "cpu",
-        "devices": devices,
-        "precision": precision,
-        "strategy": DDPStrategy(start_method="spawn", broadcast_buffers=False) if devices > 1 else "auto",
-        "deterministic": "warn" if gpu else None,
-    }
 
 
 def _initial_network(job: Job, plan: Plan, truth: Any) -> Network:
@@ -114,47 +49,31 @@ def fit_network(
     train: TrainSettings,
     resumable: bool = True,
     after_epoch: Callable[[int, float], None] | None = None,
-) -> tuple[TokenModel, dict[str, Any]]:
+) -> Fit:
     """The best epoch's model, and facts about its training."""
-    hardware, data = _hardware(train), job.data
+    data = job.data
     examples, selection = (
         Examples(data.sequences.take(rows), job.truth[rows], job.auxiliary[rows], job.weights[rows])
         for rows in (job.rows(TRAINING), job.rows(SELECTION))
     )
     start = job.start.model.network.shape if job.start else None
+    if train.vectors:
+        known, vectors = word_vectors(train.vectors, [token.removeprefix(WORD_PREFIX) for token in data.tokens], 0.1)
+        train = train.model_copy(update={"network": train.network.model_copy(update={"embedding": vectors.shape[1]})})
     plan = make_plan(train, len(data.tokens), len(job.labels), len(examples.truth), len(examples.sequences.ids), start)
     network = _initial_network(job, plan, examples.truth)
+    if train.vectors:
+        network.encoder.state_dict()["embedding"][known] = torch.from_numpy(vectors)
     convolution = network.encoder
     if isinstance(convolution, Convolution) and train.precision == "auto" and cpu_has_bfloat16():
         convolution.table_dtype = torch.bfloat16 if convolution.kernels.numel() >= _BFLOAT16_FROM else torch.float32
     learner = Learner(network, plan, examples, selection)
-    folder = job.cache / f"resume-{value_digest([data.digest, asdict(plan), train.model_dump()])[:24]}"
-    checkpoint = folder / "last.ckpt" if resumable else None
-    resume = checkpoint if checkpoint and checkpoint.exists() else None
-    if resume:
-        log.info("Resuming an interrupted run from its last finished epoch.")
-    with _quiet_lightning():
-        trainer = pl.Trainer(
-            max_epochs=plan.epochs,
-            callbacks=[_Progress(checkpoint, None if hardware["devices"] > 1 else after_epoch)],
-            logger=False,
-            enable_checkpointing=False,
-            enable_progress_bar=False,
-            enable_model_summary=False,
-            use_distributed_sampler=False,
-            default_root_dir=job.cache,
-            **hardware,
-        )
-        trainer.fit(learner, ckpt_path=resume)
-    shutil.rmtree(folder, ignore_errors=True)
-    history = learner.history.cpu().numpy()
-    if not np.isfinite(history[learner.best_epoch]).all():
-        raise InputError(f"Training diverged at a learning rate of {plan.learning_rate:g}. Lower it.")
-    facts = {
-        "plan": asdict(plan),
-        "parameters": sum(parameter.numel() for parameter in network.parameters()),
-        "best_epoch": learner.best_epoch + 1,
-        "selection_auprc": float(history[learner.best_epoch, 0]),
-        "history": history[np.isfinite(history).all(axis=1), 0].tolist(),
-    }
-    return TokenModel(job.labels, job.featurizer, data.tokens, train.max_tokens, learner.best.cpu()), facts
+    facts = run_lightning(learner, train, job.cache, data.digest if resumable else None, after_epoch)
+    facts |= data.facts | {"plan": asdict(plan), "parameters": sum(p.numel() for p in network.parameters())}
+    best = learner.best.cpu()
+    weights = (
+        dict(zip(job.labels, best.encoder.state_dict()["embedding"].numpy().T, strict=True))
+        if best.arch == "logreg"
+        else {}
+    )
+    return Fit(TokenModel(job.labels, job.featurizer, data.tokens, train.max_tokens, best), facts, weights)

@@ -5,11 +5,13 @@ from datetime import UTC, datetime
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from smartai.bundle import Bundle, Card
+from smartai.bundle import Bundle, Calibration, Card
+from smartai.calibration.decision import Decision
 from smartai.calibration.thresholds import choose_threshold
 from smartai.cohort.cohort import Cohort
 from smartai.cohort.icd import code_groups, coded
@@ -17,22 +19,31 @@ from smartai.cohort.labels import has_label, patient_keys, read_labels, read_wei
 from smartai.cohort.loading import read_cohort
 from smartai.cohort.tables import column_key
 from smartai.concept_extraction.extractor import Extractor
-from smartai.config import Settings, ThresholdPolicy
+from smartai.config import ESTIMATORS, NETWORKS, Settings, ThresholdPolicy, TrainSettings
 from smartai.errors import InputError
 from smartai.files import array_digest, value_digest
-from smartai.models.features import GIVEN_CUIS, Featurizer
+from smartai.models.features import GIVEN_CUIS, RULE_PREFIX, Featurizer
 from smartai.models.sequences import Sequences
 from smartai.models.token_model import TokenModel
 from smartai.progress import log
 from smartai.schema import Array, Floats
-from smartai.screening import require_form, units_of
+from smartai.screening import Screener, require_form, units_of
 from smartai.tasks import Task, task_named
 from smartai.tasks.rule_model import RuleModel
 from smartai.training.encoding import encode, shared_tokens
 from smartai.training.splits import SELECTION, TRAINING, VALIDATION, split_encounters
-from smartai.validation.runs import save_run
+from smartai.validation.runs import FOLDS, WEIGHTS, save_run
+
+if TYPE_CHECKING:
+    from smartai.bundle import Trained
 
 CACHE = ".smartai-cache"
+DEFAULT_BASES = {
+    "encoder": "thomas-sounack/BioClinical-ModernBERT-base",
+    "setfit": "sentence-transformers/all-mpnet-base-v2",
+    "llm": "Qwen/Qwen2.5-7B-Instruct",
+    "prompt": "Qwen/Qwen2.5-7B-Instruct",
+}
 
 
 @dataclass(frozen=True)
@@ -44,6 +55,32 @@ class Data:
     truncated: int
     leaking_notes: int
     digest: str
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        return {"tokens": len(self.tokens), "truncated": self.truncated, "leaking_notes": self.leaking_notes}
+
+
+class Fit(NamedTuple):
+    """A model, facts about its training and, where it has them, each label's weight for each token."""
+
+    model: "Trained"
+    facts: dict[str, Any]
+    weights: dict[str, Floats] = {}
+
+
+def base_model(train: TrainSettings) -> str:
+    if not train.base:
+        log.warning(f"No --base was named, so {DEFAULT_BASES[train.arch]} is used, from Hugging Face.")
+    return train.base or DEFAULT_BASES[train.arch]
+
+
+def warn_of_leaks(notes: int) -> None:
+    if notes:
+        log.warning(
+            f"{notes:,} notes hold an AUDIT or DAST score, so the label has leaked into the text. "
+            "Those words are kept from the model, now and when it screens."
+        )
 
 
 @dataclass(frozen=True)
@@ -86,18 +123,14 @@ class Job:
         if train.features == "rules":
             return Featurizer(RuleModel.of_task(self.task, self.settings).extractor, train.features)
         kind = GIVEN_CUIS if self.cohort.holds_concepts else train.features
-        return Featurizer(Extractor.from_settings(self.settings), kind, train.assertion_in_token)
+        return Featurizer(Extractor.from_settings(self.settings), kind, train.assertion_in_token, train.clean_posts)
 
     @cached_property
     def data(self) -> Data:
         """The vocabulary comes from training rows only."""
         train, (units, owner) = self.settings.train, self.units
         encoded = encode(units, self.featurizer, self.cache, self.settings.workers)
-        if encoded.leaking_notes:
-            log.warning(
-                f"{encoded.leaking_notes:,} notes hold an AUDIT or DAST score, so the label has leaked into the text. "
-                "Those words are kept from the model, now and when it screens."
-            )
+        warn_of_leaks(encoded.leaking_notes)
         rows = self.rows(TRAINING)
         tokens = shared_tokens(encoded, owner[rows], patient_keys(self.cohort.encounters)[rows], train.min_patients)
         if self.start:
@@ -119,12 +152,27 @@ class Job:
             digest,
         )
 
-    def save(self, model: TokenModel, folder: Path, facts: dict[str, Any]) -> None:
+    def raw_scores(self, model: "Trained", rows: Array) -> Floats:
+        if isinstance(model, TokenModel):
+            return np.where(self.has_text[rows, None], model.scores(self.data.sequences.take(rows)), np.nan)
+        (units, owner), undecided = self.units, Calibration(dict.fromkeys(self.labels, Decision(None, 0.5)))
+        distinct, position = np.unique(owner[rows], return_inverse=True)
+        return Screener(self.task, model, undecided, None, self.settings).raw_scores(units.take(distinct))[position]
+
+    def ranking(self, weights: dict[str, Floats]) -> pd.DataFrame:
+        """Each label's features, from the highest weight down."""
+        names = [name.removeprefix(RULE_PREFIX) for name in self.featurizer.display_names(self.data.tokens)]
+        frames = [pd.DataFrame({"label": label, "feature": names, "weight": w}) for label, w in weights.items()]
+        return pd.concat([frame.sort_values("weight", ascending=False, kind="stable") for frame in frames])
+
+    def save(self, fit: Fit, folder: Path, folds: pd.DataFrame | None = None) -> None:
         """Score the held-out rows, choose thresholds on the selection split, and write the run."""
         held_out = np.flatnonzero((self.split != TRAINING) & self.has_text)
         raw = np.full(self.truth.shape, np.nan)
-        raw[held_out] = model.scores(self.data.sequences.take(held_out))
+        raw[held_out] = self.raw_scores(fit.model, held_out)
         selection = self.rows(SELECTION)
+        if not len(selection := selection[~np.isnan(raw[selection]).any(axis=1)]):
+            raise InputError("The model gave no readable answer on the selection split. Try another model.")
         thresholds = {}
         for i, label in enumerate(self.labels):
             truth, scores = self.truth[selection, i], raw[selection, i]
@@ -132,22 +180,20 @@ class Job:
         train = self.settings.train
         training = {
             "smartai": version("smartai-screen"),
-            "settings": train.model_dump(mode="json", exclude={"init"}),
+            "settings": train.model_dump(mode="json", exclude={"init", "vectors"}),
             "fine_tuned": self.start is not None,
             "encounters": {split: len(self.rows(split)) for split in (TRAINING, SELECTION, VALIDATION)},
             "cases": {label: int(np.nansum(self.truth[self.rows(TRAINING), i])) for i, label in enumerate(self.labels)},
             "patients_in_both": self.patients_in_both,
-            "tokens": len(self.data.tokens),
-            "truncated": self.data.truncated,
-            "leaking_notes": self.data.leaking_notes,
+            **dict.fromkeys(("tokens", "truncated", "leaking_notes"), 0),
             "timed": bool(self.cohort.notes["hours"].notna().any()),
             "reading": self.cohort.summary(),
-            **facts,
+            **fit.facts,
         }
         card = Card(
             task=self.task.name,
             labels=self.labels,
-            arch=model.network.shape.arch,
+            arch=fit.model.arch,
             window_hours=self.window_hours,
             thresholds=thresholds,
             synthetic=self.cohort.synthetic or bool(self.start and self.start.card.synthetic),
@@ -155,10 +201,11 @@ class Job:
             created=datetime.now(UTC).isoformat(timespec="seconds"),
             training=training,
         )
-        save_run(folder, card, model, self.cohort, self.split, self.truth, raw, self.settings)
+        tables = {FOLDS: folds, WEIGHTS: self.ranking(fit.weights) if fit.weights else None}
+        save_run(folder, card, fit.model, self.cohort, self.split, self.truth, raw, self.settings, tables)
 
 
-def _require_cases(job: Job) -> None:
+def require_cases(job: Job) -> None:
     name = job.cohort.encounters.name
     for i, label in enumerate(job.labels):
         for value, kind in ((1, "cases"), (0, "non-cases")):
@@ -181,18 +228,19 @@ def prepare_job(settings: Settings, out: Path) -> Job:
     chosen = list(dict.fromkeys(map(column_key, settings.labels)))
     labels = chosen or (start.card.labels if start else list(task.labels))
     window = settings.window_hours or (start.card.window_hours if start else task.window_hours(settings))
-    reads_text = start.model.reads_text if start else settings.train.features != "cuis"
+    needs_text = settings.train.features != "cuis" or settings.train.arch not in (*NETWORKS, *ESTIMATORS)
+    reads_text = start.model.reads_text if start else needs_text
     cohort = read_cohort(
         settings.notes, settings.encounters, settings, window, note_labels=task.note_labels(labels), text=reads_text
     )
-    require_form(cohort, reads_text if start or settings.train.features != "cuis" else not cohort.holds_concepts)
+    require_form(cohort, reads_text if start or needs_text else not cohort.holds_concepts)
     if not chosen and task.name == "drugs":
         labels = [label for label in labels if has_label(cohort.encounters, label)] or labels
     truth = read_labels(cohort.encounters, labels, settings.weak_labels == "icd")
     auxiliary = coded(cohort.encounters, code_groups("auxiliary")) if settings.train.aux else truth[:, :0]
     split, overlap = split_encounters(cohort.encounters, truth, settings)
     job = Job(settings, task, labels, cohort, truth, auxiliary, split, overlap, window, out.parent / CACHE, start)
-    _require_cases(job)
+    require_cases(job)
     sizes = ", ".join(f"{len(job.rows(name)):,} {name}" for name in (TRAINING, SELECTION, VALIDATION))
     lines = [
         *cohort.summary(),

@@ -25,18 +25,39 @@ _PENALTIES = {"logreg": 0.3}
 _LEARNING_RATES = {"logreg": 0.02, "bow": 0.002, "dan": 0.002, "cnn": 0.002, "transformer": 0.002}
 
 
+# Epochs, batch size and learning rate, and the fewest steps that a small cohort is given.
+_TEXT_SCHEDULES = {
+    "bilstm": (8, 32, 3e-3, 300),
+    "char-lstm": (8, 32, 3e-3, 300),
+    "encoder": (4, 16, 5e-5, 200),
+    "setfit": (1, 16, 2e-5, 60),
+    "llm": (2, 8, 3e-4, 100),
+}
+
+
 @dataclass(frozen=True)
-class Plan:
-    shape: Shape
+class Schedule:
     epochs: int
     patience: int
     batch_size: int
     learning_rate: float
     weight_decay: float
+    seed: int
+
+
+@dataclass(frozen=True)
+class Plan(Schedule):
+    shape: Shape
     token_dropout: float
     primary_weight: float
     average_weights: bool
-    seed: int
+
+
+def text_schedule(train: TrainSettings, rows: int) -> Schedule:
+    epochs, size, rate, steps = _TEXT_SCHEDULES[train.arch]
+    size, decay = train.batch_size or size, 0.01 if train.weight_decay is None else train.weight_decay
+    epochs = train.epochs or min(30, max(epochs, steps * size // rows))
+    return Schedule(epochs, train.patience, size, train.learning_rate or rate, decay, train.seed)
 
 
 def make_plan(train: TrainSettings, vocabulary: int, labels: int, rows: int, tokens: int, start: Shape | None) -> Plan:
@@ -48,14 +69,14 @@ def make_plan(train: TrainSettings, vocabulary: int, labels: int, rows: int, tok
     )
     rate = _LEARNING_RATES[shape.arch] * (0.5 if large else 1) * (0.25 if start else 1)
     return Plan(
-        shape,
         train.epochs or (10 if large else 30),
         train.patience,
         train.batch_size or min(64, max(8, rows // 50)),
         train.learning_rate or rate,
         _PENALTIES.get(shape.arch, 0.0) / rows if train.weight_decay is None else train.weight_decay,
+        train.seed,
+        shape,
         0.1 if train.token_dropout is None else train.token_dropout,
         train.primary_weight,
         train.average_weights,
-        train.seed,
     )

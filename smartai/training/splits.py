@@ -1,5 +1,6 @@
 """Training, selection and validation, split by patient."""
 
+from collections.abc import Iterator
 from datetime import date
 
 import numpy as np
@@ -15,10 +16,10 @@ from smartai.schema import Array, Floats
 TRAINING, SELECTION, VALIDATION = "training", "selection", "validation"
 # Dealt in turn, so that even a label's first few cases reach every split.
 _RANDOM = (TRAINING, VALIDATION, SELECTION, *[TRAINING] * 3, VALIDATION, *[TRAINING] * 3)
-_BEFORE_THE_DATE = (TRAINING, TRAINING, SELECTION, *[TRAINING] * 7)
+_NINE_TO_ONE = (TRAINING, TRAINING, SELECTION, *[TRAINING] * 7)
 
 
-def _dealt(patients: Array, truth: Floats, turns: tuple[str, ...], seed: int) -> Array:
+def _dealt(patients: Array, truth: Floats, turns: tuple[str | int, ...], seed: int) -> Array:
     """Shuffle patients within groups of their rarest label, and deal each group out."""
     patient = pd.factorize(patients, sort=True)[0]
     has = np.column_stack([np.bincount(patient, column == 1) > 0 for column in truth.T])
@@ -29,6 +30,17 @@ def _dealt(patients: Array, truth: Floats, turns: tuple[str, ...], seed: int) ->
     order = np.lexsort((np.random.default_rng(seed).random(len(stratum)), stratum))
     turn = np.arange(len(order)) - np.searchsorted(stratum[order], stratum[order])
     return np.asarray(np.array(turns, object)[turn % len(turns)][np.argsort(order)][patient])
+
+
+def fold_splits(patients: Array, truth: Floats, folds: int, seed: int) -> Iterator[tuple[Array, Array]]:
+    """For each fold, every encounter's split and the fold's own rows. The rest are split 90/10."""
+    fold_of = _dealt(patients, truth, tuple(range(folds)), seed)
+    for fold in range(folds):
+        split, rest = np.full(len(patients), VALIDATION, object), fold_of != fold
+        if rest.all():
+            raise InputError(f"There are too few patients for {folds} folds. Choose fewer.")
+        split[rest] = _dealt(patients[rest], truth[rest], _NINE_TO_ONE, seed)
+        yield split, np.flatnonzero(~rest)
 
 
 def admitted_from(encounters: Sheet, day: date, settings: Settings) -> Array:
@@ -53,5 +65,5 @@ def split_encounters(encounters: Sheet, truth: Floats, settings: Settings) -> tu
     if later.all():
         raise InputError(f"{encounters.name}: no admission is before {train.validate_from}. Choose a later date.")
     split = np.full(len(patients), VALIDATION, object)
-    split[~later] = _dealt(patients[~later], truth[~later], _BEFORE_THE_DATE, train.seed)
+    split[~later] = _dealt(patients[~later], truth[~later], _NINE_TO_ONE, train.seed)
     return split, len(set(patients[later]) & set(patients[~later]))

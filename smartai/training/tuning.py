@@ -18,7 +18,7 @@ from smartai.files import require_unused, value_digest, whole_folder, write_json
 from smartai.models.token_model import TokenModel
 from smartai.progress import log
 from smartai.training.fitting import fit_network
-from smartai.training.job import Job, prepare_job
+from smartai.training.job import Fit, Job, prepare_job
 
 Space = dict[str, Range | list[int | float]]
 _RATE, _DROPOUT = Range(low=2e-4, high=5e-3, log=True), Range(low=0.0, high=0.6)
@@ -94,7 +94,7 @@ def _run_trial(job: Job, study: optuna.Study, space: Space, kept: Path) -> None:
 
     try:
         with _without_epoch_lines():
-            model, facts = fit_network(job, _suggested(trial, space, job.settings.train), False, report)
+            model, facts, _ = fit_network(job, _suggested(trial, space, job.settings.train), False, report)
     except optuna.TrialPruned:
         study.tell(trial, state=TrialState.PRUNED)
         log.info(f"Trial {trial.number}: pruned; {trial.params}")
@@ -109,6 +109,8 @@ def _run_trial(job: Job, study: optuna.Study, space: Space, kept: Path) -> None:
 
 def tune(settings: Settings, out: Path) -> dict[str, Any]:
     """Search until the study has enough trials, leave the best run in `out`, and return its settings."""
+    if settings.train.arch not in _SPACES:
+        raise InputError(f"tune searches {', '.join(_SPACES)}. Train {settings.train.arch} with `smartai train`.")
     space = settings.tune.space or _SPACES[settings.train.arch]
     for name in space.keys() - set(_TUNABLE):
         raise InputError(f"tune.space: '{name}' cannot be tuned. {suggestion(name, _TUNABLE)}")
@@ -136,11 +138,11 @@ def tune(settings: Settings, out: Path) -> dict[str, Any]:
     best = study.best_trial
     folder = kept / str(best.number)
     if not folder.is_dir():  # another machine ran it
-        model, facts = fit_network(job, _suggested(optuna.trial.FixedTrial(best.params), space, settings.train))  # type: ignore[arg-type]
+        model, facts, _ = fit_network(job, _suggested(optuna.trial.FixedTrial(best.params), space, settings.train))  # type: ignore[arg-type]
     else:
         stored, facts = json.loads((folder / "facts.json").read_bytes())
         model = TokenModel.load(folder, stored, job.featurizer.extractor)
     trials = [{"value": t.value, "state": t.state.name.lower(), **t.params} for t in study.get_trials(states=_FINISHED)]
     require_replaceable()
-    job.save(model, out, facts | {"study": key, "trials": trials})
+    job.save(Fit(model, facts | {"study": key, "trials": trials}), out)
     return best.params

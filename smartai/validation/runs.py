@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -16,10 +16,13 @@ from smartai.cohort.sheet import Sheet
 from smartai.config import Settings
 from smartai.errors import InputError
 from smartai.files import value_digest, whole_folder, write_json, write_table
-from smartai.models.token_model import TokenModel
 from smartai.progress import log
 from smartai.schema import Array, Floats
 
+if TYPE_CHECKING:
+    from smartai.bundle import Trained
+
+FOLDS, WEIGHTS = "folds.parquet", "weights.csv"
 _PREDICTIONS, _SOURCE, _CROSS_FITTED = "predictions.parquet", "source.json", "cross-fitted"
 _READING_SETTINGS = {
     "notes",
@@ -33,7 +36,7 @@ _READING_SETTINGS = {
     "blank_time",
     "date_only",
 }
-SPLIT, KEY = "_split", "_key"
+SPLIT, KEY, FOLD = "_split", "_key", "_fold"
 
 
 def encounter_keys(cohort: Cohort) -> Any:
@@ -52,12 +55,13 @@ def values_of(frame: Any, prefix: str, labels: Sequence[str]) -> Floats:
 def save_run(
     folder: Path,
     card: Card,
-    model: TokenModel,
+    model: "Trained",
     cohort: Cohort,
     split: Array,
     truth: Floats,
     raw: Floats,
     settings: Settings,
+    tables: dict[str, Any],
 ) -> None:
     usable = cohort.encounters.frame.drop(columns=list(cohort.encounters.faults))
     columns = {SPLIT: split, KEY: encounter_keys(cohort)}
@@ -67,6 +71,8 @@ def save_run(
     with whole_folder(folder) as partial:
         save_bundle(partial / FOLDER, card, model)
         write_table(partial / _PREDICTIONS, [usable.assign(**columns)])
+        for name in (name for name, table in tables.items() if table is not None):
+            write_table(partial / name, [tables[name]])
         write_json(partial / _SOURCE, {"settings": source, "encounters": cohort.encounters.name})
 
 
@@ -104,6 +110,13 @@ class Run:
         """Every encounter that `train` read, with its split, its labels and, if held out, its raw scores."""
         frame = self._read(self.folder / _PREDICTIONS)
         return Sheet(self._source["encounters"], frame)
+
+    @cached_property
+    def out_of_fold(self) -> Sheet:
+        """The same encounters, with the scores that `train --folds` gave them."""
+        if not (self.folder / FOLDS).exists():
+            raise InputError(f"{self.folder}: was not cross-validated. Train it with --folds.")
+        return Sheet(self.predictions.name, self.predictions.frame.assign(**self._read(self.folder / FOLDS)))
 
     @cached_property
     def _source(self) -> Any:

@@ -119,7 +119,7 @@ def _outcome(calibration: Calibration, raw: Floats, encounters: Sheet) -> Floats
     return np.stack([d.outcome(raw[:, i], groups) for i, d in enumerate(calibration.decisions.values())], axis=-1)
 
 
-def _truth(encounters: Sheet, labels: list[str], settings: Settings) -> Floats:
+def known_truth(encounters: Sheet, labels: list[str], settings: Settings) -> Floats:
     """An outside cohort may have labelled only some of the labels."""
     weak = settings.weak_labels == "icd"
     present = [label for label in labels if weak or has_label(encounters, label)] or labels
@@ -128,8 +128,8 @@ def _truth(encounters: Sheet, labels: list[str], settings: Settings) -> Floats:
     return truth
 
 
-def raw_of_run(run: Run, settings: Settings, new_data: bool) -> Scored:
-    """The run's validation cohort, or the tables in `settings`, with the selection split's thresholds."""
+def raw_of_run(run: Run, settings: Settings, new_data: bool, folds: bool = False) -> Scored:
+    """The run's validation cohort, its folds, or the tables in `settings`, with the selection split's thresholds."""
     labels, notices, cohort = run.card.labels, [SYNTHETIC_NOTICE] * run.card.synthetic, None
     if new_data:
         screener = Screener.load(run.bundle, settings)
@@ -147,12 +147,13 @@ def raw_of_run(run: Run, settings: Settings, new_data: bool) -> Scored:
         else:
             notices.append("The bundle came without its run, so overlap with the rows that fitted it is unchecked.")
         encounters = cohort.encounters
-        truth, raw = _truth(encounters, labels, settings), screener.raw_scores(cohort)
+        truth, raw = known_truth(encounters, labels, settings), screener.raw_scores(cohort)
     else:
-        encounters = run.predictions.take(np.flatnonzero(run.predictions.frame[SPLIT] == "validation"))
+        validation = np.flatnonzero(run.predictions.frame[SPLIT] == "validation")
+        encounters = run.out_of_fold if folds else run.predictions.take(validation)
         truth, raw = values_of(encounters.frame, "truth", labels), values_of(encounters.frame, "raw", labels)
         weak = run.card.weak_labels
-        if overlap := run.card.training.get("patients_in_both"):
+        if (overlap := run.card.training.get("patients_in_both")) and not folds:
             notices.append(f"{overlap:,} patients of the validation cohort also have an earlier, fitted encounter.")
     if weak:
         notices.append("The labels are weak ones, from ICD codes, so every figure measures agreement with coding.")
@@ -231,7 +232,7 @@ def of_scores(path: Path, settings: Settings, threshold: float | None, encounter
     probabilities = "rule" not in kinds and not ((raw < 0) | (raw > 1)).any()
     notices += [SYNTHETIC_NOTICE] * ("synthetic" in set(scores.text("trained_on")))
     notices += ["These scores are not probabilities, so calibration is not assessed."] * (not probabilities)
-    flags, truth = np.full(raw.shape, np.nan), _truth(encounters, labels, settings)
+    flags, truth = np.full(raw.shape, np.nan), known_truth(encounters, labels, settings)
     scored = Scored(
         path.name,
         encounters,

@@ -1,0 +1,1 @@
+"""Language models, asked a yes-or-no question about each passage and label."""

@@ -1,0 +1,1 @@
+"""Methods that read passages of text, where the others read named tokens."""

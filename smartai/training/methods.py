@@ -1,0 +1,71 @@
+"""From `--arch` to a fitted model, and cross-validation. Each family imports its own heavy libraries."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from smartai.cohort.labels import patient_keys
+from smartai.config import ESTIMATORS, NETWORKS, TrainSettings
+from smartai.errors import InputError
+from smartai.metrics.ranking import macro_auprc
+from smartai.progress import log
+from smartai.training.job import Fit, Job, base_model, require_cases
+from smartai.training.splits import fold_splits
+from smartai.validation.runs import FOLD, columns_of
+
+_ONLY_FOR = {
+    "aux": NETWORKS,
+    "init": NETWORKS,
+    "devices": NETWORKS,
+    "base": ("encoder", "setfit", "llm", "prompt"),
+    "vectors": ("cnn", "dan", "bilstm", "char-lstm"),
+}
+
+
+def check_options(train: TrainSettings) -> None:
+    for name, architectures in _ONLY_FOR.items():
+        if getattr(train, name) and train.arch not in architectures:
+            raise InputError(f"--{name} does not apply to {train.arch}. It is for {', '.join(architectures)}.")
+    if (
+        train.arch in (*NETWORKS, *ESTIMATORS)
+        and "words" not in train.features
+        and (train.vectors or train.clean_posts)
+    ):
+        raise InputError("--vectors and --clean-posts are about words. Add --features words.")
+
+
+def fit(job: Job) -> Fit:
+    train = job.settings.train
+    # Over words alone or rule results, logistic regression is the papers' scikit-learn baseline.
+    baseline = train.arch == "logreg" and train.features in ("words", "rules") and not (train.aux or train.init)
+    if train.arch in ESTIMATORS or baseline:
+        from smartai.training.classical import fit_estimators
+
+        return fit_estimators(job)
+    if train.arch in NETWORKS:
+        from smartai.training.fitting import fit_network
+
+        return fit_network(job, train)
+    if train.arch == "prompt":
+        from smartai.models.language.prompted import prompted_model
+
+        return Fit(prompted_model(base_model(train), job.task, job.labels, job.settings), {"plan": {}})
+    from smartai.training.text_models import fit_text_model
+
+    return fit_text_model(job)
+
+
+def cross_validate(job: Job, folds: int) -> pd.DataFrame:
+    """Each encounter's fold, and its raw scores from a model that saw none of its patient's notes."""
+    raw, fold_of = np.full(job.truth.shape, np.nan), np.zeros(len(job.truth), int)
+    splits = list(fold_splits(patient_keys(job.cohort.encounters), job.truth, folds, job.settings.train.seed))
+    for split, _ in splits:
+        require_cases(replace(job, split=split))
+    for number, (split, rows) in enumerate(splits, 1):
+        part = replace(job, split=split)
+        raw[rows], fold_of[rows] = part.raw_scores(fit(part).model, rows), number
+        log.info(
+            f"Fold {number} of {folds}: macro AUPRC {macro_auprc(job.truth[rows], raw[rows], job.weights[rows]):.4f}"
+        )
+    return pd.DataFrame({FOLD: fold_of, **columns_of("raw", job.labels, raw)})
