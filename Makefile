@@ -28,11 +28,11 @@ peers: .venv/installed-integration
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(INSTALL) --upgrade pip
-	$(INSTALL) --editable .
+	$(INSTALL) --editable ".[service]"
 	touch $@
 
 .venv/installed-dev: .venv/installed
-	$(INSTALL) --editable ".[dev,llm-server,service,vectors,xgboost]"
+	$(INSTALL) --editable ".[dev,llm-server,vectors,xgboost]"
 	touch $@
 
 .venv/installed-integration: .venv/installed-dev scripts/install-test-programs

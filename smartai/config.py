@@ -4,7 +4,7 @@ import codecs
 import tomllib
 from collections.abc import Mapping
 from datetime import date
-from ipaddress import ip_address
+from ipaddress import ip_address, ip_network
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_args
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -23,8 +23,14 @@ def _beside_its_file(path: Path, info: ValidationInfo) -> Path:
     return folder / path.expanduser()
 
 
+def _url_or_location(text: str, info: ValidationInfo) -> str:
+    return text if "://" in text else str(_beside_its_file(Path(text), info))
+
+
 Location = Annotated[Path, AfterValidator(_beside_its_file)]
 Count = Annotated[int, Field(gt=0)]
+Positive = Annotated[float, Field(gt=0)]
+Port = Annotated[int, Field(ge=0, le=65535)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Networks = Literal["logreg", "bow", "dan", "cnn", "transformer"]
 Estimators = Literal["svm", "knn", "forest", "tree", "naive-bayes", "adaboost", "xgboost"]
@@ -79,7 +85,7 @@ class TrainSettings(Strict):
     epochs: Count | None = None
     patience: Count = 8
     batch_size: Count | None = None
-    learning_rate: Annotated[float, Field(gt=0)] | None = None
+    learning_rate: Positive | None = None
     weight_decay: Annotated[float, Field(ge=0)] | None = None
     token_dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
     average_weights: bool = True
@@ -104,7 +110,7 @@ class LanguageSettings(Strict):
     model: str | None = None
     allow_host: str | None = None
     concurrency: Count = 8
-    timeout: Annotated[float, Field(gt=0)] = 120
+    timeout: Positive = 120
     retries: Annotated[int, Field(ge=0)] = 3
     cache: Location | None = None
 
@@ -153,6 +159,27 @@ class FairnessSettings(Strict):
     mitigate_by: str = "race_ethnicity"
 
 
+class ServiceSettings(Strict):
+    host: str = "127.0.0.1"
+    port: Port = 8000
+    mllp_port: Port = 2575
+    store: Annotated[str, AfterValidator(_url_or_location)] = "smartai.db"
+    alerts: bool = False
+    certificate: Location | None = None
+    private_key: Location | None = None
+    client_ca: Location | None = None
+    allow: list[Annotated[str, AfterValidator(lambda text: str(ip_network(text)))]] = []
+    public_url: str | None = None
+    jwks: Location | None = None
+    issuers: list[str] = []
+    identifier_system: str | None = None
+    retention_days: Positive = 30
+    silence_minutes: Positive = 15
+    max_bytes: Count = 20_000_000
+    max_rate: Count = 5000
+    idle_seconds: Positive = 600
+
+
 class Settings(Strict):
     """Everything that `smartai.toml` can hold."""
 
@@ -168,7 +195,7 @@ class Settings(Strict):
     encoding: str | None = None
     timezone: str | None = None
     date_order: Literal["month-first", "day-first"] | None = None
-    window_hours: Annotated[float, Field(gt=0)] | None = None
+    window_hours: Positive | None = None
     blank_time: Literal["refuse", "include", "exclude"] = "refuse"
     date_only: Literal["refuse", "start-of-day", "end-of-day"] = "refuse"
     vocab: Location | None = None
@@ -185,6 +212,7 @@ class Settings(Strict):
     tune: TuneSettings = TuneSettings()
     calibration: CalibrationSettings = CalibrationSettings()
     fairness: FairnessSettings = FairnessSettings()
+    service: ServiceSettings = ServiceSettings()
 
     def chunks(self, default: int) -> tuple[int, int]:
         """The size of a chunk, and its overlap."""

@@ -11,16 +11,17 @@ from typing import Annotated
 
 import typer
 
-from smartai.cli import options
+from smartai.cli import options, store
 from smartai.errors import InputError
 from smartai.progress import log
 
 _COMMANDS = ("demo", "init", "synth", "check", "extract", "train", "tune", "calibrate", "evaluate", "bias-report",
-             "compare", "explain", "report", "screen", "lint", "sample", "kappa")  # fmt: skip
+             "compare", "explain", "report", "screen", "serve", "lint", "sample", "kappa")  # fmt: skip
 _BAD_INPUT, _FAILURE = 2, 1
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-vocab = typer.Typer(no_args_is_help=True, help="Compile a vocabulary.", rich_markup_mode=None)
+vocab = typer.Typer(no_args_is_help=True, help="Compile a vocabulary, or find words for one.", rich_markup_mode=None)
+stored = typer.Typer(no_args_is_help=True, help="The live service's users and exports.", rich_markup_mode=None)
 
 
 def _show_version(asked: bool) -> None:
@@ -41,8 +42,10 @@ def _before(
     """Find patients who need help with substance use, from the notes a hospital already writes."""
     log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
     log.setLevel(logging.WARNING if quiet else logging.INFO)
-    context.default_map = {name: {"config": config} for name in _COMMANDS} | {
-        "vocab": {name: {"config": config} for name in ("build", "suggest")}
+    given = {"config": config}
+    groups = {"vocab": ("build", "suggest"), "store": ("add-user", "remove-user", "export")}
+    context.default_map = dict.fromkeys(_COMMANDS, given) | {
+        g: dict.fromkeys(names, given) for g, names in groups.items()
     }
 
 
@@ -50,7 +53,10 @@ for _name in _COMMANDS:
     app.command(_name)(import_module(f"smartai.cli.{_name.replace('-', '_')}").run)
 vocab.command("build")(import_module("smartai.cli.vocab_build").run)
 vocab.command("suggest")(import_module("smartai.cli.vocab_suggest").run)
+for _command in (store.add_user, store.remove_user, store.export):
+    stored.command()(_command)
 app.add_typer(vocab, name="vocab")
+app.add_typer(stored, name="store")
 
 
 def main(arguments: list[str] | None = None) -> None:

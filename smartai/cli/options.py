@@ -48,6 +48,12 @@ Prompt = Annotated[str | None, typer.Option(help="zero-shot, few-shot, guideline
 Cascade = Annotated[bool | None, typer.Option(help="Ask only about candidate sentences. Default: for drugs.")]
 LlmModel = Annotated[str | None, typer.Option(metavar="NAME", help="Which of a server's models.")]
 AllowHost = Annotated[str | None, typer.Option(metavar="HOST", help="Consent to send note text to this host.")]
+ModelOrRules = Annotated[Path | None, typer.Option(metavar="RUN", help="A run or its bundle. Default: the rules.")]
+Port = Annotated[int | None, typer.Option(help="For HTTP. Default: 8000.")]
+MllpPort = Annotated[int | None, typer.Option(help="For HL7. Default: 2575.")]
+Store = Annotated[
+    str | None, typer.Option(metavar="URL", help="A SQLite file or a PostgreSQL URL. Default: smartai.db.")
+]
 OutRun = Annotated[Path | None, typer.Option(metavar="RUN", help="A new folder. Default: one under runs/.")]
 
 

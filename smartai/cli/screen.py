@@ -13,7 +13,7 @@ def run(
     out: options.OutTable,
     encounters: options.Encounters = None,
     task: options.Task = None,
-    model: Annotated[Path | None, typer.Option(metavar="RUN", help="A run or its bundle. Default: the rules.")] = None,
+    model: options.ModelOrRules = None,
     llm: Annotated[str | None, typer.Option(metavar="NAME_OR_URL", help="Prompt a language model.")] = None,
     prompt: options.Prompt = None,
     cascade: options.Cascade = None,

@@ -16,7 +16,7 @@ from smartai.cohort.markup import without_markup
 from smartai.cohort.sheet import Sheet
 from smartai.cohort.sources import Opened, open_notes
 from smartai.cohort.tables import ROW, SKIPPED, Source, source_name
-from smartai.cohort.text_store import TextStore
+from smartai.cohort.text_store import TextStore, blank_texts
 from smartai.cohort.times import read_times
 from smartai.cohort.window import cancelled, hours_after_admission, refuse_mixed_offsets
 from smartai.config import Settings
@@ -124,7 +124,7 @@ def read_cohort(
     wanted = {"encounter_id", "note_id", "time", "replaces", "cancelled", ROW, *note_labels}
     for batch in note_batches(opened, name, skipped):
         stored = store.append(batch["text"])
-        stored["_blank"] = pc.utf8_is_space(batch["text"]).to_numpy() | (stored["size"] == 0)
+        stored["_blank"] = blank_texts(batch["text"])
         kept = [column for column in batch.column_names if column != "text" and (table is None or column in wanted)]
         parts.append(pa.table({**{column: batch[column] for column in kept}, **stored}))
     sheet = Sheet.of(name, parts)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from smartai.files import value_digest
 from smartai.schema import Array
@@ -32,6 +33,10 @@ def text_buffers(texts: Any) -> tuple[Array, Array]:
 
 def text_array(data: Any, bounds: Array) -> Any:
     return pa.LargeStringArray.from_buffers(len(bounds) - 1, pa.py_buffer(bounds), pa.py_buffer(data))
+
+
+def blank_texts(texts: Any) -> Array:
+    return np.asarray(pc.or_(pc.utf8_is_space(texts), pc.equal(texts, "")))
 
 
 def table_digest(table: Any) -> str:

@@ -93,7 +93,7 @@ class LocalModel(nn.Module):
             input_ids=torch.tensor([ids], device=device),
             position_ids=torch.tensor([positions], device=device) + past,
             attention_mask=mask[None, None].to(device),
-            past_key_values=cache,
+            cache=cache,
             use_cache=past > 0,
             logits_to_keep=torch.tensor(ends, device=device),
         ).logits
@@ -143,7 +143,7 @@ class LocalModel(nn.Module):
             result[order] = [self._log_odds(self._whole(prompts[i]).logits[0]).item() for i in order]
         elif order:
             prefix = prompts[order[0]][: _shared(*(prompts[i][:-1] for i in order))]
-            cache = self._whole(prefix, use_cache=True).past_key_values if prefix else None
+            cache = self._whole(prefix, use_cache=True).cache if prefix else None
             for group in self._groups(prompts, order, len(prefix)):
                 result[group] = self._packed([prompts[i] for i in group], cache).cpu().numpy()
         return result

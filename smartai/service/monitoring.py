@@ -1,0 +1,129 @@
+"""Is the feed alive, and does the screen behave as it did in validation?"""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import sqlalchemy as sa
+from prometheus_client.core import GaugeMetricFamily
+from scipy.stats import ks_2samp
+
+from smartai.errors import InputError
+from smartai.fairness.groups import STANDARD, group_of, in_order
+from smartai.metrics.rates import clopper_pearson
+from smartai.metrics.resampling import Estimate
+from smartai.schema import Array, Floats
+from smartai.service import alerts
+from smartai.service import database as db
+from smartai.service.core import Service, facts_of
+from smartai.service.scoring import encounter_sheet
+from smartai.service.store import DAY, Store
+
+RECENT_DAYS = 7
+FEWEST_FOR_DRIFT = 30
+# For each label, the validation cohort's scores and flags.
+Reference = dict[str, tuple[Floats, Floats]]
+
+
+def share(events: float, trials: float) -> Estimate:
+    return (
+        Estimate(events / trials, *clopper_pearson(events, trials), events, trials)
+        if trials
+        else Estimate(np.nan, numerator=0, denominator=0)
+    )
+
+
+def running_ppv(store: Store) -> dict[str, Estimate]:
+    """Of the worklist's answers, the share that confirmed."""
+    alert = db.alerts.c
+    query = sa.select(alert.label, sa.func.count().filter(alert.state == alerts.CONFIRMED), sa.func.count())
+    rows = store.rows(query.where(alert.state.in_([alerts.CONFIRMED, alerts.DISMISSED])).group_by(alert.label))
+    return {label: share(confirmed, answered) for label, confirmed, answered in rows}
+
+
+class LabelState(NamedTuple):
+    """`drift` is the Kolmogorov-Smirnov distance from the validation cohort's scores."""
+
+    rate: Estimate
+    expected: float
+    drift: float
+    drift_p: float
+    groups: dict[tuple[str, str], Estimate]
+
+
+@dataclass(frozen=True)
+class State:
+    silence: float
+    counts: dict[str, int]
+    problems: dict[str, int]
+    labels: dict[str, LabelState]
+    ppv: dict[str, Estimate]
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        """As Prometheus metrics."""
+        yield GaugeMetricFamily("smartai_feed_silence_seconds", "Since the last message was stored", self.silence)
+        for name, count in self.counts.items():
+            yield GaugeMetricFamily(f"smartai_{name}", f"Count of {name.replace('_', ' ')}", count)
+        for name, meaning, values in (
+            ("alert_rate", "Share of recent encounters flagged", {k: v.rate.value for k, v in self.labels.items()}),
+            ("validation_alert_rate", "The same in validation", {k: v.expected for k, v in self.labels.items()}),
+            (
+                "score_drift",
+                "Kolmogorov-Smirnov distance from validation",
+                {k: v.drift for k, v in self.labels.items()},
+            ),
+            ("worklist_ppv", "Share of answers that confirmed", {k: v.value for k, v in self.ppv.items()}),
+        ):
+            family = GaugeMetricFamily(f"smartai_{name}", meaning, labels=["label"])
+            for label, value in values.items():
+                family.add_metric([label], value)
+            yield family
+        family = GaugeMetricFamily("smartai_subgroup_alert_rate", "By subgroup", labels=["label", "group_by", "group"])
+        for label, state in self.labels.items():
+            for group, rate in state.groups.items():
+                family.add_metric([label, *group], rate.value)
+        yield family
+
+
+def _label_state(
+    scores: pd.DataFrame, label: str, groups: dict[tuple[str, str], Array], reference: Reference
+) -> LabelState:
+    values, flags = scores.reindex(columns=[f"{label}_score", f"{label}_flag"]).to_numpy(float).T
+    expected = drift = p = np.nan
+    if label in reference:
+        expected = float(np.nanmean(reference[label][1]))
+        if len(values) >= FEWEST_FOR_DRIFT:
+            drift, p = ks_2samp(values, reference[label][0], method="asymp", nan_policy="omit")
+    rates = {group: share(flags[rows].sum(), rows.sum()) for group, rows in groups.items()}
+    return LabelState(share(flags.sum(), len(flags)), expected, drift, p, rates)
+
+
+def current_state(service: Service, reference: Reference, started: float) -> State:
+    store, encounter, bands = service.store, db.encounters.c, service.settings.fairness.age_bands
+    since = time.time() - RECENT_DAYS * DAY
+    recent = store.rows(
+        sa.select(db.encounters).where(encounter.created >= since, encounter.model == service.model.fingerprint)
+    )
+    scored, groups = [row for row in recent if row.scores["status"] == "scored"], {}
+    for by in STANDARD if scored else ():
+        try:
+            of_row = group_of(encounter_sheet(list(map(facts_of, scored)), service.settings, by == "age"), by, bands)
+        except InputError:
+            of_row = np.full(len(scored), "Unreadable in the feed")
+        groups |= {(by, name): of_row == name for name in in_order(of_row, bands)}
+    counted = {
+        "recent_messages": sa.select(sa.func.count()).where(db.messages.c.received >= since),
+        "recent_rejected_messages": sa.select(sa.func.count()).where(db.rejected.c.received >= since),
+        "pending_encounters": sa.select(sa.func.count()).where(encounter.pending > 0),
+        "waiting_alerts": sa.select(sa.func.count()).select_from(alerts.waiting(*alerts.WAITING).subquery()),
+    }
+    problems = pd.Series([row.problem for row in recent if row.problem]).value_counts().to_dict()
+    counts = {name: store.rows(query)[0][0] for name, query in counted.items()}
+    counts |= {"recent_scored_encounters": len(scored), "recent_held_encounters": sum(problems.values())}
+    scores = pd.DataFrame([row.scores for row in scored])
+    labels = {label: _label_state(scores, label, groups, reference) for label in service.model.labels}
+    last = store.rows(sa.select(sa.func.max(db.messages.c.received)))[0][0]
+    return State(time.time() - (last or started), counts, problems, labels, running_ppv(store))

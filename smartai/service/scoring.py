@@ -1,0 +1,190 @@
+"""Stored rows through the `Screener`, in a process of its own so that scoring never delays an acknowledgement."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from smartai.cohort.cohort import Cohort
+from smartai.cohort.loading import windowed
+from smartai.cohort.markup import without_markup
+from smartai.cohort.sheet import Sheet
+from smartai.cohort.sources.encounter_table import joined_encounters
+from smartai.cohort.tables import ROW
+from smartai.cohort.text_store import TextStore, blank_texts
+from smartai.config import Settings
+from smartai.errors import InputError
+from smartai.progress import core_count, log
+from smartai.screening import Screener
+
+WAITING_FOR_ADMISSION = "waiting for the time of admission"
+_FACTS = ("encounter_id", "patient_id", "admit_time", "birth_date", "age", "sex", "race", "ethnicity")
+
+
+class Case(NamedTuple):
+    """What one score rests on: an encounter or, for a task whose unit is the patient, all of theirs."""
+
+    encounters: list[dict[str, Any]]
+    notes: list[dict[str, Any]]
+
+
+class Description(NamedTuple):
+    task: str
+    labels: list[str]
+    by_patient: bool
+    windowed: bool
+    fingerprint: str
+    score_type: str
+    synthetic: bool
+
+
+def _text_table(records: Sequence[dict[str, Any]], names: Sequence[str], **more: Any) -> Any:
+    columns = {name: pa.array([record.get(name, "") for record in records], pa.large_string()) for name in names}
+    return pa.table({**columns, ROW: np.arange(1, len(records) + 1), **more}).to_pandas()
+
+
+def encounter_sheet(records: Sequence[dict[str, Any]], settings: Settings, ages: bool = True) -> Sheet:
+    sheet = Sheet("The encounter", _text_table(records, _FACTS))
+    if not ages:
+        return sheet
+    born = joined_encounters(sheet, None, None, settings).frame
+    return Sheet(sheet.name, born.assign(age=born["age"].where(born["age"] != "", sheet.frame["age"])))
+
+
+class Scoring:
+    def __init__(self, model: Path | None, settings: Settings) -> None:
+        settings = settings.model_copy(update={"workers": 1})
+        self._screener = Screener.load(model, settings) if model else Screener.from_rules(settings.task, settings)
+        if not self._screener.method.reads_text:
+            raise InputError(f"{model}: was trained on another tool's CUIs, and a feed carries text. Train on notes.")
+
+    def describe(self) -> Description:
+        """Scoring once also compiles and loads all that the first note would wait for."""
+        s = self._screener
+        s.screen(pd.DataFrame({"text": ["Denies alcohol use."], "age": "", "sex": "", "race": ""}))
+        return Description(
+            s.task.name,
+            s.labels,
+            s.task.unit == "patient",
+            s.window_hours is not None,
+            s.fingerprint,
+            s.score_type,
+            s.synthetic,
+        )
+
+    def _cohort(self, cases: Sequence[Case]) -> Cohort:
+        screener, store = self._screener, TextStore()
+        notes = [note for case in cases for note in case.notes]
+        texts = without_markup(pa.chunked_array([pa.array([note["text"] for note in notes], pa.large_string())]))
+        names = [
+            "encounter_id",
+            "note_id",
+            *(name for name in ("time", "replaces", "cancelled") if any(n[name] for n in notes)),
+        ]
+        sheet = Sheet("The notes", _text_table(notes, names, **store.append(texts), _blank=blank_texts(texts)))
+        records = [record for case in cases for record in case.encounters]
+        table = encounter_sheet(records, screener.settings, "age" in (screener.calibration.by or ""))
+        return windowed(sheet, table, store, screener.settings, screener.window_hours).latest_versions()
+
+    def _scored(self, cases: Sequence[Case]) -> dict[str, dict[str, Any] | str]:
+        try:
+            cohort = self._cohort(cases)
+        except InputError as error:
+            if len(cases) > 1:
+                return {name: result for case in cases for name, result in self._scored([case]).items()}
+            return {record["encounter_id"]: str(error) for record in cases[0].encounters}
+        table = self._screener.table(cohort.encounters, self._screener.score(cohort))
+        return {row["encounter_id"]: row for row in pa.Table.from_pandas(table).to_pylist()}
+
+    def score(self, cases: Sequence[Case]) -> dict[str, dict[str, Any] | str]:
+        """For each encounter, its row of the scores table, or why it has none. Each case has a note."""
+        results: dict[str, dict[str, Any] | str] = {}
+        timed, untimed = list[Case](), list[Case]()
+        for case in cases:
+            if not any(note["time"] for note in case.notes):
+                untimed.append(case)
+            elif self._screener.window_hours is None or all(e.get("admit_time") for e in case.encounters):
+                timed.append(case)
+            else:
+                results |= {record["encounter_id"]: WAITING_FOR_ADMISSION for record in case.encounters}
+        for group in filter(None, (timed, untimed)):
+            results |= self._scored(group)
+        return results
+
+    def evidence(self, case: Case) -> list[dict[str, Any]]:
+        """The evidence table's rows, each with the text of its note as it was scored."""
+        try:
+            cohort = self._cohort([case])
+        except InputError:
+            return []
+        # Note ids may be blank or shared, so rows are numbered for the way back to their text.
+        cohort.notes["note_id"] = pd.Series(range(len(cohort.notes))).astype("str")
+        tables: list[Any] = []
+        self._screener.score(cohort, tables.append)
+        texts = cohort.store.read(cohort.notes["position"].to_numpy(), cohort.notes["size"].to_numpy()).to_pylist()
+        return [row | {"note": texts[int(row["note_id"])]} for table in tables for row in table.to_pylist()]
+
+    def close(self) -> None:
+        """Nothing is held open."""
+
+
+_scoring: list[Scoring] = []
+
+
+def _start_worker() -> None:
+    def end_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+        os._exit(1)
+
+    log.setLevel(logging.ERROR)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    # The listeners need a core, and idle torch threads would spin on it.
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, core_count() - 1)))
+
+
+def _call(opening: tuple[Path | None, Settings], method: str, *arguments: Any) -> Any:
+    if not _scoring:
+        _scoring.append(Scoring(*opening))
+    return getattr(_scoring[0], method)(*arguments)
+
+
+class ScoringProcess:
+    """`Scoring` in another process, which is started again if it dies."""
+
+    def __init__(self, model: Path | None, settings: Settings) -> None:
+        self._opening, self._pool = (model, settings), self._new_pool()
+
+    @staticmethod
+    def _new_pool() -> ProcessPoolExecutor:
+        return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start_worker)
+
+    def _ask(self, method: str, *arguments: Any) -> Any:
+        try:
+            return self._pool.submit(_call, self._opening, method, *arguments).result()
+        except BrokenProcessPool:
+            self._pool = self._new_pool()
+            raise
+
+    def describe(self) -> Any:
+        return self._ask("describe")
+
+    def score(self, cases: Sequence[Case]) -> Any:
+        return self._ask("score", cases)
+
+    def evidence(self, case: Case) -> Any:
+        return self._ask("evidence", case)
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
