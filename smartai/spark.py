@@ -33,9 +33,10 @@ def _packed(settings: Settings, model: Path | str | None) -> tuple[str, bytes]:
     data = io.BytesIO()
     with zipfile.ZipFile(data, "w") as archive:
         for name, path in (files | own["lexicons"] | own["rules"]).items():
-            for file in (path, *path.rglob("*")) if isinstance(path, Path) else ():
-                archive.write(file, Path(name, file.relative_to(path)))
-    update = {"vocab": settings.vocab and Path("vocab"), "columns": {}, "database": None, "workers": 1}
+            if isinstance(path, Path):
+                for file in (path, *path.rglob("*")):
+                    archive.write(file, Path(name, file.relative_to(path)))
+    update: dict[str, Any] = {"vocab": settings.vocab and Path("vocab"), "columns": {}, "database": None, "workers": 1}
     moved = settings.model_copy(update=update | {kind: list(map(Path, names)) for kind, names in own.items()})
     return moved.model_dump_json(exclude_unset=True), data.getvalue()
 

@@ -41,7 +41,7 @@ def blank_texts(texts: Any) -> Array:
 
 def table_digest(table: Any) -> str:
     """Of a table of text columns."""
-    return value_digest([zlib.crc32(part) for column in table.columns for part in text_buffers(column)])
+    return value_digest([zlib.crc32(part.data) for column in table.columns for part in text_buffers(column)])
 
 
 def bounds_of(lengths: Any) -> Array:

@@ -57,7 +57,7 @@ def cancelled(notes: Sheet) -> Array:
         return np.zeros(len(notes), bool)
     frame = notes.frame.assign(parent=notes.frame["note_id"].str.split(ADDENDUM, n=1, regex=False).str[0])
     withdrawn = frame[marked & (frame["note_id"] != "")]
-    return (
+    return np.asarray(
         marked
         | _among(frame, "note_id", withdrawn, "note_id", "encounter_id")
         | _among(frame, "parent", withdrawn, "note_id", "encounter_id")

@@ -40,6 +40,11 @@ def _number(stored: np.float32 | np.uint16) -> np.float32:
     return stored
 
 
+@kernel
+def _window(table: Array, left: int, middle: int, right: int, i: int) -> np.float32:
+    return _number(table[left, i]) + _number(table[middle, BLOCK + i]) + _number(table[right, 2 * BLOCK + i])
+
+
 @parallel_kernel
 def pool(tables: Array, rows: Array, bounds: Array, parts: Array, first: int, maxima: Array, winners: Array) -> None:
     """Each filter's highest window in each sequence, and where it is if `winners` has room.
@@ -52,18 +57,21 @@ def pool(tables: Array, rows: Array, bounds: Array, parts: Array, first: int, ma
             table = tables[block]
             for sequence in range(parts[part], parts[part + 1]):
                 best[:], where[:] = -1e30, 0
-                for at in range(bounds[sequence] + sequence + 1, bounds[sequence + 1] + sequence + 1):
+                end = bounds[sequence + 1] + sequence + 1
+                for at in range(bounds[sequence] + sequence + 1, end, 1 if len(winners) else 2):
                     left, middle, right = rows[at - 1], rows[at], rows[at + 1]
                     if len(winners):
                         for i in range(BLOCK):
-                            value = _number(table[left, i]) + _number(table[middle, BLOCK + i])
-                            value += _number(table[right, 2 * BLOCK + i])
+                            value = _window(table, left, middle, right, i)
                             where[i] = np.int32(at) if value > best[i] else where[i]
                             best[i] = max(value, best[i])
                     else:
+                        # Two windows at a time halve the traffic to `best`. An odd one out is taken twice.
+                        after = min(at + 1, end - 1)
+                        left2, middle2, right2 = rows[after - 1], rows[after], rows[after + 1]
                         for i in range(BLOCK):
-                            value = _number(table[left, i]) + _number(table[middle, BLOCK + i])
-                            best[i] = max(value + _number(table[right, 2 * BLOCK + i]), best[i])
+                            value = _window(table, left, middle, right, i)
+                            best[i] = max(max(value, _window(table, left2, middle2, right2, i)), best[i])
                 for i in range(BLOCK):
                     maxima[sequence, (first + block) * BLOCK + i] = best[i]
                     if len(winners):

@@ -89,7 +89,7 @@ def cards(service: Service, request: dict[str, Any], caller: str) -> dict[str, A
         return {"cards": []}
     if text_at(context, "encounterId") and not (isinstance(prefetch, dict) and "encounter" in prefetch):
         raise HTTPException(412, "Prefetch the Encounter, as discovery asks.")
-    visit = next(iter(values(prefetch, "encounter")), {})
+    visit = next(iter(values(prefetch, "encounter")), None)
     subject = text_at(visit, "subject.reference").partition("/_history")[0].rpartition("/")[2]
     if subject not in ("", context["patientId"]):
         raise InputError("The prefetched Encounter is another patient's.")

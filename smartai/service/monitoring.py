@@ -107,7 +107,7 @@ def current_state(service: Service, reference: Reference, started: float) -> Sta
     recent = store.rows(
         sa.select(db.encounters).where(encounter.created >= since, encounter.model == service.model.fingerprint)
     )
-    scored, groups = [row for row in recent if row.scores["status"] == "scored"], {}
+    scored, groups = [row for row in recent if row.scores["status"] == "scored"], dict[tuple[str, str], Array]()
     for by in STANDARD if scored else ():
         try:
             of_row = group_of(encounter_sheet(list(map(facts_of, scored)), service.settings, by == "age"), by, bands)

@@ -45,7 +45,7 @@ class Finder:
             sentence = reading.layout.sentence[low]
             around = reading.layout.sentences[sentence], reading.layout.sentences[sentence + 1]
         keep = np.ones(len(low), bool)
-        for pattern, extent, wanted in (
+        for pattern, (start, end), wanted in (
             (finding.inside, (low, high), True),
             (finding.outside, (low, high), False),
             (finding.near, around, True),
@@ -53,7 +53,7 @@ class Finder:
         ):
             if pattern:
                 others = matches.get(self._number[pattern])
-                keep &= (others is not None and _touched(*extent, others)) == wanted
+                keep &= (others is not None and _touched(start, end, others)) == wanted
         return spans.take(keep)
 
     def find(self, reading: Reading) -> Spans:

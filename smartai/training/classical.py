@@ -128,7 +128,7 @@ def fit_estimators(job: Job) -> Fit:
         idf = 1 + np.log((1 + len(rows)) / (1 + feature_matrix(sequences, None, width).getnnz(axis=0)))
     matrix, patients = feature_matrix(sequences, idf, width), patient_keys(job.cohort.encounters)[rows]
     matrix.sort_indices()
-    fitted, plan, weights = [], {}, {}
+    fitted, plan, weights = [], dict[str, Any](), dict[str, Any]()
     for i, label in enumerate(job.labels):
         known = ~np.isnan(job.truth[rows, i])
         truth = job.truth[rows[known], i].astype(int)

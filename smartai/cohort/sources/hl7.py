@@ -34,7 +34,7 @@ class Message:
         if not _MESSAGE_START.match(data) or len(set(data[3:8])) < 5 or not data[:8].isascii():
             raise InputError(f"{place}: does not start with an MSH segment. Send HL7 version 2.")
         self.place = place
-        self.separator, self.component, self.repeat, self.escape, self.subcomponent = data[3:8].decode()
+        self.separator, self.component, self.repeat, self.escape, self.subcomponent = map(chr, data[3:8])
         header = re.split(rb"[\r\n]", data, maxsplit=1)[0].decode("latin-1").split(self.separator)
         text = decoded(data, place, encoding or _CHARSETS.get(header[17].upper() if len(header) > 17 else ""))
         pieces: list[list[str]] = []

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from smartai.config import LanguageSettings, Prompting, Strict, read_toml
+from smartai.config import LanguageSettings, Prompting, Strict, read_toml, validated
 from smartai.errors import InputError
 
 Conversation = list[dict[str, str]]
@@ -42,14 +42,15 @@ class Prompter(Strict):
         questions = guideline["questions"] | settings.questions
         for label in set(labels) - set(questions):
             raise InputError(f"No question to ask for the label '{label}'. Write one under [llm.questions].")
-        return cls(
-            mode=settings.prompt or default,
-            role=guideline["role"],
-            questions={label: questions[label] for label in labels},
-            entries=settings.guideline or guideline["entries"],
-            retrieved=settings.retrieved,
-            examples=settings.examples or guideline["examples"],
-        )
+        values = {
+            "mode": settings.prompt or default,
+            "role": guideline["role"],
+            "questions": {label: questions[label] for label in labels},
+            "entries": settings.guideline or guideline["entries"],
+            "retrieved": settings.retrieved,
+            "examples": settings.examples or guideline["examples"],
+        }
+        return validated(cls, values, "llm")
 
     @cached_property
     def _index(self) -> tuple[Any, Any]:

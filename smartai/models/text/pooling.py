@@ -64,7 +64,10 @@ class PooledNetwork(nn.Module):
     @torch.no_grad()
     def judge(self, texts: list[str]) -> Judgement:
         self.eval()
-        logits, attention = np.zeros((len(texts), self.head.out_features)), [(None, None)] * len(texts)
+        logits, attention = (
+            np.zeros((len(texts), self.head.out_features)),
+            list[tuple[Any, Any]]([(None, None)]) * len(texts),
+        )
         for group in by_length(texts):
             some, states, weights = self._read([texts[i] for i in group])
             logits[group], shares = some.cpu().numpy(), weights.cpu().numpy()
