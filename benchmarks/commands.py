@@ -1,15 +1,16 @@
 """Seconds and peak memory through the command line, start-up included.
 
-python -m benchmarks.commands small | paper | architectures | cohorts DATA_DIR
+python -m benchmarks.commands small | paper | paper_cuis | architectures | cohorts DATA_DIR
 """
 
 import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from benchmarks.timing import command, seconds
+from benchmarks.timing import PAPER_VOCABULARY, command, paper_sized, seconds
 from smartai import Screener
 
 ARCHITECTURES = ("logreg", "bow", "dan", "cnn", "transformer")
@@ -51,6 +52,27 @@ def paper(folder):
     timed(cohort, "evaluate --model run --no-replay", "bias-report --model run")
 
 
+def paper_cuis(folder):
+    """Synthetic notes hold few distinct concepts, so this cohort is lists of CUIs of the paper's number and variety."""
+    rng, names = np.random.default_rng(0), np.array([f"C{i:07} " for i in range(PAPER_VOCABULARY)], "S9")
+    (ids, bounds), labels = paper_sized(rng, PAPER_ENCOUNTERS), {}
+    (folder / "cuis").mkdir()
+    for row in range(PAPER_ENCOUNTERS):
+        (folder / f"cuis/{row}.txt").write_bytes(names[own := ids[bounds[row] : bounds[row + 1]]].tobytes())
+        labels[row] = [row, *(int(cui in own) for cui in (3000, 4000, 5000))]
+    pd.DataFrame(labels.values(), columns=["encounter_id", "alcohol", "opioid", "non_opioid"]).to_csv(
+        folder / "labels.csv", index=False
+    )
+    print(f"{len(ids):,} CUIs")
+    del ids
+    timed(
+        folder,
+        f"train --notes cuis --encounters labels.csv --config {RECIPE} --epochs 5 --out run",
+        "calibrate --model run",
+        "report --model run --explain 200",
+    )
+
+
 def architectures(folder):
     """One epoch of each on encounters of the paper's length."""
     command("synth", "--encounters", 2000, "--out", cohort := folder / "cohort")
@@ -75,4 +97,6 @@ def cohorts(folder, data):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
-        {job.__name__: job for job in (small, paper, architectures, cohorts)}[sys.argv[1]](Path(name), *sys.argv[2:])
+        {job.__name__: job for job in (small, paper, paper_cuis, architectures, cohorts)}[sys.argv[1]](
+            Path(name), *sys.argv[2:]
+        )

@@ -17,10 +17,17 @@ def blocks(page, language):
 
 
 def commands(page, language):
-    return [shlex.split(line)[1:] for block in blocks(page, language) for line in block.splitlines() if line.startswith("smartai ")]
+    return [
+        shlex.split(line)[1:]
+        for block in blocks(page, language)
+        for line in block.splitlines()
+        if line.startswith("smartai ")
+    ]
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if commands(page, "sh") or blocks(page, "python")], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if commands(page, "sh") or blocks(page, "python")], ids=lambda page: page.name
+)
 def test_examples_run(page, project, smartai):
     smartai("screen", "notes.csv", "--out", "scores.csv")
     for arguments in commands(page, "sh"):
@@ -37,4 +44,6 @@ def test_links_and_options_exist(page):
         command = get_command(app)
         while hasattr(command, "commands"):
             command = command.commands[arguments.pop(0)]
-        assert {word for word in arguments if word.startswith("--")} <= {name for option in command.params for name in option.opts}
+        assert {word for word in arguments if word.startswith("--")} <= {
+            name for option in command.params for name in option.opts
+        }

@@ -346,3 +346,50 @@ def test_a_replay_scores_as_screen_does_and_ends_in_a_report(project, smartai, r
     )
     monkeypatch.setattr("sys.stdin", io.StringIO("short\n"))
     assert "under 12" in refused("store", "add-user", "nurse")
+
+
+def test_a_patient_registered_long_before_is_still_scored(live):
+    live.send("A05", admitted="")
+    assert live.scores()["status"] == "not_scored"
+    live.service.store.purge(0)
+    live.send("T02", text=HEROIN)
+    assert len(live.cards()) == 1
+
+
+def test_after_a_purge_a_score_can_only_rise(store):
+    with running(store, settings={"task": "drugs"}) as live:
+        live.send("T02", text=HEROIN)
+        live.scores()
+        live.service.store.purge(0)
+        live.send("T02", text="Smokes crack daily.", note="N2")
+        assert (live.scores()["heroin_flag"], live.scores()["cocaine_flag"]) == (1, 1)
+
+
+def test_later_messages_that_say_nothing_leave_the_alert(live):
+    order = segment("OBR", f1=1, f3="O1", f4="NOTE")
+    live.send("R01", extra=[order, segment("OBX", f2="TX", f5=HEROIN)])
+    assert live.send("R01", time="202403011300", extra=[order]) == "AA"
+    for note in ({"text": "No time."}, {"text": "An offset.", "time": "2024-03-01T13:00Z"}):
+        assert live.web.post("/notes", json=note | {"encounter_id": "V1"}).status_code == 400
+    assert live.alerts() == [("V1", "opioid", "open")]
+
+
+def test_corrections_and_undone_discharges_over_http(live):
+    live.web.post("/notes", json={"encounter_id": "V1", "note_id": "n", "text": HEROIN})
+    for status, cards in (("admitted", 1), ("discharged", 0), ("admitted", 1)):
+        live.web.post("/encounters", json={"encounter_id": "V1", "status": status})
+        assert len(live.cards()) == cards
+    live.web.post("/notes", json={"encounter_id": "V1", "note_id": "n", "text": "Denies heroin."})
+    assert live.cards() == []
+
+
+def test_a_new_visit_number_keeps_the_discharge_and_a_fhir_id_takes_nobodys(live):
+    live.send("T02", text=HEROIN)
+    live.web.post(
+        "/fhir/Encounter",
+        json={"resourceType": "Encounter", "id": "V1", "identifier": [{"system": "urn:visits", "value": "V5"}]},
+    )
+    assert (len(live.cards()), live.cards("V5")) == (1, [])
+    live.send("A03")
+    live.send("A50", encounter="V9", extra=[segment("MRG", f1="P1", f5="V1")])
+    assert (live.scores("V9")["opioid_flag"], live.cards("V9")) == (1, [])

@@ -26,12 +26,19 @@ def test_a_stored_bundle_scores_as_it_did(sample, name):
 
 def test_a_stored_vocabulary_matches_as_it_did(sample):
     now = Extractor.from_settings(Settings(vocab=sample / "vocabulary")).extract(sample / "notes.csv")
-    assert now[["start", "end", "cui"]].to_numpy().tolist() == pd.read_csv(sample / "mentions.csv")[["start", "end", "cui"]].to_numpy().tolist()
+    assert (
+        now[["start", "end", "cui"]].to_numpy().tolist()
+        == pd.read_csv(sample / "mentions.csv")[["start", "end", "cui"]].to_numpy().tolist()
+    )
 
 
 def test_a_stored_database_opens_whole(sample):
     with running(sample / "store.db", retention_days=1e6) as live:
-        assert [len(live.service.store.rows(sa.select(table))) for table in (db.notes, db.rejected, db.audit)] == [2, 1, 2]
+        assert [len(live.service.store.rows(sa.select(table))) for table in (db.notes, db.rejected, db.audit)] == [
+            2,
+            1,
+            2,
+        ]
         assert sorted(live.alerts()) == [("V1", "opioid", "open"), ("V2", "opioid", "dismissed")]
         assert "heroin" in live.cards()[0]["detail"]
         assert live.web.post("/sign-in", data={"name": "nurse", "password": PASSWORD}).status_code == 303

@@ -173,7 +173,10 @@ def _read_workbook(path: Path, score: HeaderScore) -> tuple[Any, int]:
             check_expansion(path, sum(member.file_size for member in archive.infolist()))
     try:
         with CalamineWorkbook.from_path(path) as book:
-            sheets = [book.get_sheet_by_name(n).to_python(skip_empty_area=False) for n in book.sheet_names]
+            sheets = [
+                book.get_sheet_by_name(n, load_merged_cells=False).to_python(skip_empty_area=False)
+                for n in book.sheet_names
+            ]
     except CalamineError:
         raise InputError(f"{path}: is not a workbook that can be read. Save it again.") from None
     for rows in sheets:

@@ -65,6 +65,6 @@ def waiting(*states: str) -> Any:
     """A query for the alerts of patients who are still in hospital, highest score first."""
     encounter = db.encounters.c
     query = sa.select(db.alerts).join(db.encounters, encounter.id == _alert.encounter_id)
-    return query.where(_alert.state.in_(states), encounter.status == "admitted", ~encounter.purged).order_by(
+    return query.where(_alert.state.in_(states), encounter.status == "admitted", db.HAS_NOTES).order_by(
         _alert.score.desc(), _alert.raised
     )

@@ -13,7 +13,7 @@ from smartai.service import alerts
 from smartai.service import database as db
 from smartai.service.core import Service
 from smartai.service.evidence import Excerpt, excerpts
-from smartai.service.intake import visit_number
+from smartai.service.intake import FHIR_ID, visit_number
 
 SERVICE_ID = "smartai"
 DISCOVERY = {
@@ -93,7 +93,10 @@ def cards(service: Service, request: dict[str, Any], caller: str) -> dict[str, A
     subject = text_at(visit, "subject.reference").partition("/_history")[0].rpartition("/")[2]
     if subject not in ("", context["patientId"]):
         raise InputError("The prefetched Encounter is another patient's.")
-    if not (row := service.current(visit_number(visit, settings.identifier_system))):
+    number, own = visit_number(visit, settings.identifier_system), text_at(visit, "id")
+    row = service.current(number or own)
+    # A FHIR id finds only an encounter that came in under it.
+    if not row or not (number or row.facts.get(FHIR_ID) == own):
         return {"cards": []}
     if not (found := service.store.rows(alerts.waiting(alerts.OPEN).where(db.alerts.c.encounter_id == row.id))):
         return {"cards": []}

@@ -3,6 +3,7 @@
 import hashlib
 import threading
 import time
+import uuid
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,12 +16,12 @@ from smartai.errors import InputError
 from smartai.progress import log
 from smartai.service import alerts
 from smartai.service import database as db
-from smartai.service.intake import checked
-from smartai.service.scoring import Case, Description, Scoring, ScoringProcess
+from smartai.service.intake import FROM_HL7, checked
+from smartai.service.scoring import WAITING_FOR_ADMISSION, Case, Description, Scoring, ScoringProcess
 from smartai.service.store import GONE, Store
 
 _AT_ONCE = 64
-_RETRY_SECONDS, _PURGE_SECONDS, _LONGEST_WAIT = 1, 3600, 5
+_RETRY_SECONDS, _UPKEEP_SECONDS, _LONGEST_WAIT = 1, 300, 5
 _encounter = db.encounters.c
 _PENDING = sa.select(db.encounters).where(_encounter.pending > 0).order_by(_encounter.updated).limit(_AT_ONCE)
 _SETTLE = (
@@ -47,14 +48,20 @@ class Service:
         self._work, self._stopping, self._settled = threading.Event(), threading.Event(), threading.Condition()
         self._rounds = 0
         # Patients who have left keep the scores that they had, which a silent trial is judged on.
-        stale = (_encounter.model != self.model.fingerprint) & (_encounter.status == "admitted") & ~_encounter.purged
-        with store.writing() as connection:
-            connection.execute(db.encounters.update().where(stale).values(pending=_encounter.pending + 1))
+        self._requeue((_encounter.model != self.model.fingerprint) & (_encounter.status == "admitted"))
+
+    def _requeue(self, chosen: Any) -> None:
+        with self.store.writing() as connection:
+            connection.execute(
+                db.encounters.update().where(chosen, ~_encounter.purged).values(pending=_encounter.pending + 1)
+            )
 
     def receive(self, body: bytes, sender: str, read: Callable[[], Update]) -> Update:
         """Returns once the message is stored. One that cannot be used is kept for review, and raises."""
         try:
-            update = checked(read(), self.settings, self.model.windowed)
+            update = checked(read(), self.settings, self.model.windowed, self.store.encounter)
+        except sa.exc.SQLAlchemyError:
+            raise
         except Exception as error:
             # A library's message may quote the note.
             reason = (
@@ -62,7 +69,9 @@ class Service:
             )
             self.store.reject(body, sender, reason)
             raise InputError(reason) from None
-        self.store.accept(hashlib.sha256(body.strip()).hexdigest(), update)
+        # Over HTTP, an encounter that returns to an earlier state is sent in the very same words.
+        repeatable = not update.notes and not update.encounter.get(FROM_HL7)
+        self.store.accept(uuid.uuid4().hex if repeatable else hashlib.sha256(body.strip()).hexdigest(), update)
         self._work.set()
         return update
 
@@ -90,29 +99,30 @@ class Service:
         marks = {"score_type": self.model.score_type, **({"trained_on": "synthetic"} if self.model.synthetic else {})}
         return {"encounter_id": name, "status": "not_scored", **blanks, **marks}
 
+    def _outcome(self, row: Any, result: dict[str, Any] | str) -> dict[str, Any]:
+        """A score stands while its encounter is held, and can only rise once its text is purged."""
+        scores, problem = (self._unscored(row.id), result) if isinstance(result, str) else (result, "")
+        stands = row.scores and row.scores["status"] == "scored" and row.status not in GONE
+        if not (stands and (problem or row.purged)):
+            return {"scores": scores, "problem": problem, "model": self.model.fingerprint}
+        kept = row.scores | {"encounter_id": row.id}
+        if scores["status"] == "scored" and row.model == self.model.fingerprint:
+            lower = [
+                name for name in self.model.labels if (scores[f"{name}_score"] or 0) <= (kept[f"{name}_score"] or 0)
+            ]
+            kept = scores | {column: kept[column] for column in kept if column.rpartition("_")[0] in lower}
+        return {"scores": kept, "problem": problem, "model": row.model}
+
     def score_pending(self) -> int:
         """One round, which is repeated after a crash since nothing is settled until its end."""
         with self.store.engine.connect() as connection:
             if not (rows := self._with_same_patient(connection, connection.execute(_PENDING).all())):
                 return 0
             cases = self._cases(connection, rows)
-        results, changes = self._scoring.score(cases) if cases else {}, {}
-        for row in rows:
-            change = {"key": row.id, "seen": row.pending}
-            result = results.get(row.id, "")
-            # Without its text, or with only what came after the window, an encounter would lose its score.
-            if row.purged and row.scores and row.status not in GONE and (self.model.windowed or not result):
-                changes[row.id] = change | {
-                    name: getattr(row, name) for name in ("scores", "problem", "model", "purged")
-                }
-            else:
-                scores, problem = (self._unscored(row.id), result) if isinstance(result, str) else (result, "")
-                changes[row.id] = change | {
-                    "scores": scores,
-                    "problem": problem,
-                    "model": self.model.fingerprint,
-                    "purged": False,
-                }
+        results = self._scoring.score(cases) if cases else {}
+        changes = {
+            row.id: {"key": row.id, "seen": row.pending} | self._outcome(row, results.get(row.id, "")) for row in rows
+        }
         with self.store.writing() as connection:
             connection.execute(_SETTLE, list(changes.values()))
             # A result that a newer message has overtaken must not raise an alert.
@@ -152,13 +162,14 @@ class Service:
 
     def run(self) -> None:
         """Score until stopped. While the store or the model is down, keep trying."""
-        next_purge = 0.0
+        next_upkeep = 0.0
         while not self._stopping.is_set():
             self._work.clear()
             try:
-                if time.monotonic() >= next_purge:
+                if time.monotonic() >= next_upkeep:
                     self.store.purge(self.settings.service.retention_days)
-                    next_purge = time.monotonic() + _PURGE_SECONDS
+                    self._requeue(_encounter.problem.not_in(["", WAITING_FOR_ADMISSION]))
+                    next_upkeep = time.monotonic() + _UPKEEP_SECONDS
                 scored, self.failure = self.score_pending(), ""
             except Exception as error:
                 if self.failure != (failure := type(error).__name__):

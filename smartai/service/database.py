@@ -70,6 +70,8 @@ alerts = _table(
     answered_by=sa.Text,
 )
 
+HAS_NOTES = sa.exists().where(notes.c.encounter_id == encounters.c.id)
+
 # Step `n` turns format `n` into `n + 1`. A new store is made whole at the latest format, and skips them.
 MIGRATIONS: dict[int, Callable[[sa.Connection], object]] = {}
 

@@ -1,6 +1,7 @@
 """From a message of any kind to an update that can be scored, or to the reason that it cannot."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 from typing import Any
@@ -17,6 +18,9 @@ from smartai.cohort.times import read_times
 from smartai.config import Settings
 from smartai.errors import InputError
 
+# Marks on an encounter of where it came from, and on a note that stands in for its version of the same time.
+FROM_HL7, FHIR_ID, CORRECTS = "from_hl7", "fhir_id", "corrects"
+Lookup = Callable[[str], Any]
 _HL7_TIME = re.compile(r"\d{12}(\d\d)?([+-]\d{4})?")
 _LONGEST_FIELD = 500
 _FHIR_STATUSES = {"finished": "discharged", "cancelled": "cancelled", "entered-in-error": "cancelled"}
@@ -39,7 +43,26 @@ def _iso_time(text: str, field: str, settings: Settings) -> str:
     return str(times.written[0].item().replace(tzinfo=timezone(offset) if times.has_offset[0] else None).isoformat())
 
 
-def checked(update: Update, settings: Settings, windowed: bool) -> Update:
+def _time_habits(encounter: Record, notes: list[Record], stored: Lookup, settings: Settings, windowed: bool) -> Record:
+    """How an encounter writes its times. A message that differs would leave it unscorable."""
+    times = [encounter.get("admit_time"), *(note.get("time") for note in notes)]
+    zoned = {str(datetime.fromisoformat(time).tzinfo is not None) for time in times if time and not settings.timezone}
+    timed = {
+        str(bool(note.get("time")))
+        for note in notes
+        if note.get("text") and windowed and settings.blank_time == "refuse"
+    }
+    known = row.facts if (zoned or timed) and (row := stored(encounter["encounter_id"])) else {}
+    if len(zoned | ({known.get("zoned")} - {None})) > 1 and zoned:
+        raise InputError(
+            "Of this encounter's times, one has a UTC offset and another has none. Set the site's timezone."
+        )
+    if len(timed | ({known.get("timed")} - {None})) > 1:
+        raise InputError("Of this encounter's notes, one has a time and another has none. Send it, or set blank_time.")
+    return {"zoned": "".join(zoned), "timed": "".join(timed)}
+
+
+def checked(update: Update, settings: Settings, windowed: bool, stored: Lookup) -> Update:
     merges = {**update.patient_merges, **update.encounter_merges}
     if not update.encounter.get("encounter_id") and (update.notes or not merges):
         raise InputError("The message names no encounter. Send PV1-19, encounter_id or context.encounter.")
@@ -55,16 +78,16 @@ def checked(update: Update, settings: Settings, windowed: bool) -> Update:
         record[name] = _iso_time(record[name], name, settings)
         if windowed and settings.date_only == "refuse" and len(record[name]) == len("2024-03-09"):
             raise InputError(f"{name} has no time of day, so the window is unknown. Send one, or set date_only.")
-    zones = {datetime.fromisoformat(record[name]).tzinfo is None for record, name in timed if record[name]}
-    if len(zones) > 1 and not settings.timezone:
-        raise InputError("One time has a UTC offset and another has none. Set the site's timezone.")
+    encounter |= _time_habits(encounter, notes, stored, settings, windowed)
     return replace(update, encounter={name: value for name, value in encounter.items() if value}, notes=notes)
 
 
 def of_hl7(message: Message) -> Update:
     if message.kind not in ("ADT", "MDM", "ORU"):
         raise InputError("Only ADT, MDM and ORU messages are used. Filter the others out.")
-    return interpret(message)
+    update = interpret(message)
+    notes = [note | {CORRECTS: "1" * (message.event == "T08")} for note in update.notes]
+    return replace(update, encounter=update.encounter and update.encounter | {FROM_HL7: "1"}, notes=notes)
 
 
 def _text_fields(body: dict[str, Any], names: tuple[str, ...]) -> Record:
@@ -91,7 +114,7 @@ def of_json(body: dict[str, Any]) -> Update:
         note["cancelled"] = "1"
     elif "text" not in note and (note or set(encounter) <= {"encounter_id"}):
         raise InputError("The note has no 'text'.")
-    return Update(encounter, [note] if note else [])
+    return Update(encounter, [note | {CORRECTS: "1"}] if note else [])
 
 
 def visit_number(encounter: Any, system: str | None) -> str:
@@ -109,10 +132,10 @@ def of_fhir(resource: dict[str, Any], system: str | None) -> Update:
     """An Encounter that has a visit number goes by it, and its FHIR id becomes an alias."""
     if resource.get("resourceType") == "DocumentReference":
         note = document_record(resource, "The DocumentReference")
-        return Update({"encounter_id": note["encounter_id"]}, [note])
+        return Update(dict.fromkeys(("encounter_id", FHIR_ID), note["encounter_id"]), [note | {CORRECTS: "1"}])
     if resource.get("resourceType") != "Encounter":
         raise InputError("Only DocumentReference and Encounter resources are used.")
     record = encounter_record(resource, "") | {"status": _FHIR_STATUSES.get(text_at(resource, "status"), "admitted")}
     own, number = record["encounter_id"], visit_number(resource, system)
     merges = {own: number} if own and number and own != number else {}
-    return Update(record | {"encounter_id": number or own}, encounter_merges=merges)
+    return Update(record | {"encounter_id": number or own, FHIR_ID: own}, encounter_merges=merges)

@@ -99,11 +99,13 @@ class Scoring:
     def _scored(self, cases: Sequence[Case]) -> dict[str, dict[str, Any] | str]:
         try:
             cohort = self._cohort(cases)
-        except InputError as error:
+            table = self._screener.table(cohort.encounters, self._screener.score(cohort))
+        except Exception as error:
+            # One encounter must not hold up the others.
             if len(cases) > 1:
                 return {name: result for case in cases for name, result in self._scored([case]).items()}
-            return {record["encounter_id"]: str(error) for record in cases[0].encounters}
-        table = self._screener.table(cohort.encounters, self._screener.score(cohort))
+            problem = str(error) if isinstance(error, InputError) else f"Scoring failed with {type(error).__name__}."
+            return {record["encounter_id"]: problem for record in cases[0].encounters}
         return {row["encounter_id"]: row for row in pa.Table.from_pandas(table).to_pylist()}
 
     def score(self, cases: Sequence[Case]) -> dict[str, dict[str, Any] | str]:

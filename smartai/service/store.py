@@ -12,6 +12,7 @@ from smartai.cohort.sources.hl7 import Update
 from smartai.cohort.sources.records import Record
 from smartai.service import alerts
 from smartai.service import database as db
+from smartai.service.intake import CORRECTS, FHIR_ID, FROM_HL7
 
 DAY = 86_400
 # Encounters that no longer stand, and so have no score.
@@ -57,14 +58,31 @@ def _change(connection: sa.Connection, name: str, facts: Record) -> None:
         connection.execute(db.encounters.insert(), values | {"id": name, "pending": 1, "created": now, "purged": False})
 
 
-def _merge_encounters(connection: sa.Connection, old: str, new: str) -> None:
-    new = _record_merge(connection, "encounter", old, new)
-    if retired := connection.execute(_ENCOUNTER, {"key": old}).first():
-        standing = connection.execute(_ENCOUNTER, {"key": new}).first()
-        _change(connection, new, retired.facts | (standing.facts if standing else {"patient_id": retired.patient_id}))
-        _change(connection, old, {"status": "merged"})
-        connection.execute(db.notes.update().where(db.notes.c.encounter_id == old).values(encounter_id=new))
-        alerts.carry_over(connection, old, new)
+def _merge_encounters(connection: sa.Connection, kind: str, old: str, new: str) -> None:
+    new = _record_merge(connection, kind, old, new)
+    retired = connection.execute(_ENCOUNTER, {"key": old}).first()
+    # A FHIR id may be spelled like another patient's visit number.
+    if not retired or (kind == "fhir" and (retired.facts.get(FROM_HL7) or retired.facts.get(FHIR_ID) != old)):
+        return
+    if standing := connection.execute(_ENCOUNTER, {"key": new}).first():
+        _change(connection, new, retired.facts | standing.facts)
+    else:
+        connection.execute(
+            db.encounters.insert(), retired._asdict() | {"id": new, "pending": 1, "updated": time.time()}
+        )
+    _change(connection, old, {"status": "merged"})
+    connection.execute(db.notes.update().where(db.notes.c.encounter_id == old).values(encounter_id=new))
+    alerts.carry_over(connection, old, new)
+
+
+def _add_note(connection: sa.Connection, name: str, note: Record) -> None:
+    row = {field: note.get(field, "") for field in ("note_id", "time", "replaces", "cancelled")} | {
+        "encounter_id": name
+    }
+    if note.get(CORRECTS) and row["note_id"]:
+        same = (db.notes.c[field] == row[field] for field in ("encounter_id", "note_id", "time"))
+        connection.execute(db.notes.delete().where(*same, db.notes.c.cancelled == ""))
+    connection.execute(db.notes.insert(), row | {"text": note.get("text", "").encode()})
 
 
 class Store:
@@ -93,17 +111,19 @@ class Store:
                     "pending": _encounter.pending + 1,
                 }
                 connection.execute(db.encounters.update().where(_encounter.patient_id == old).values(merged))
+            kind = "fhir" if FHIR_ID in update.encounter else "encounter"
             for old, new in update.encounter_merges.items():
-                _merge_encounters(connection, old, new)
+                _merge_encounters(
+                    connection, kind, old, survivor(connection, "encounter", new) if kind == "fhir" else new
+                )
             if update.encounter:
                 facts = dict(update.encounter)
-                name = survivor(connection, "encounter", given := facts.pop("encounter_id"))
+                given = facts.pop("encounter_id")
+                given = survivor(connection, "fhir", given) if facts.get(FHIR_ID) == given else given
+                name = survivor(connection, "encounter", given)
                 _change(connection, name, facts if name == given else {})
                 for note in update.notes:
-                    row = {field: note.get(field, "") for field in ("note_id", "time", "replaces", "cancelled")}
-                    connection.execute(
-                        db.notes.insert(), row | {"encounter_id": name, "text": note.get("text", "").encode()}
-                    )
+                    _add_note(connection, name, note)
 
     def reject(self, body: bytes, sender: str, reason: str) -> None:
         with self.writing() as connection:
@@ -116,7 +136,11 @@ class Store:
         if "\0" in name:
             return None
         with self.engine.connect() as connection:
-            return connection.execute(_ENCOUNTER, {"key": survivor(connection, "encounter", name)}).first()
+            row = connection.execute(_ENCOUNTER, {"key": name}).first()
+            if row and row.status != "merged":
+                return row
+            standing = survivor(connection, "encounter", survivor(connection, "fhir", name))
+            return connection.execute(_ENCOUNTER, {"key": standing}).first() or row
 
     def record_access(self, who: str, action: str, seen: Iterable[Any]) -> None:
         """Called before the encounters are shown, so that nothing is shown unrecorded."""
@@ -130,10 +154,10 @@ class Store:
         before = time.time() - days * DAY
         quiet = (_encounter.updated < before) & (_encounter.pending == 0)
         with self.writing() as connection:
+            connection.execute(db.encounters.update().where(quiet, db.HAS_NOTES).values(purged=True))
             connection.execute(
                 db.notes.delete().where(db.notes.c.encounter_id.in_(sa.select(_encounter.id).where(quiet)))
             )
-            connection.execute(db.encounters.update().where(quiet, ~_encounter.purged).values(purged=True))
             connection.execute(db.rejected.delete().where(db.rejected.c.received < before))
         if self.engine.name == "sqlite":
             with self._lock, self.engine.connect() as connection:

@@ -5,7 +5,18 @@ import zipfile
 
 from tests.conftest import ROOT
 
-EXTRAS = ("fastapi", "sqlalchemy", "httpx", "transformers", "xgboost", "gensim", "pyspark", "quickumls", "statsmodels", "jwt")
+EXTRAS = (
+    "fastapi",
+    "sqlalchemy",
+    "httpx",
+    "transformers",
+    "xgboost",
+    "gensim",
+    "pyspark",
+    "quickumls",
+    "statsmodels",
+    "jwt",
+)
 # Runs the installed wheel with the extras hidden and with no network.
 LAUNCHER = f"""
 import sys
@@ -33,7 +44,9 @@ def test_the_wheel_has_one_name_and_runs_the_demo_without_extras(tmp_path):
     subprocess.run([*pip, "install", "--no-deps", "--target", tmp_path / "installed", wheel], check=True)
 
     def run(*arguments):
-        return subprocess.run([sys.executable, "-c", LAUNCHER, *arguments], cwd=tmp_path, capture_output=True, text=True)
+        return subprocess.run(
+            [sys.executable, "-c", LAUNCHER, *arguments], cwd=tmp_path, capture_output=True, text=True
+        )
 
     demo = run("demo")
     assert demo.stdout.strip().endswith("report.html"), demo.stderr

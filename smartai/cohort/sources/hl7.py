@@ -100,7 +100,9 @@ def _observation_text(message: Message, segment: list[str]) -> str | None:
         return "\n".join(text for text in texts if text) or None
     if kind in ("TX", "FT", "ST", "") and (message.kind == "MDM" or kind != "ST"):
         return "\n".join(map(message.unescaped, raw.split(message.repeat)))
-    if message.kind == "MDM" or kind in ("RP", "HD"):
+    if kind == "RP":
+        return None
+    if message.kind == "MDM" or kind == "HD":
         return ""
     value = (
         message.part(segment, 5, 2) if kind in ("CE", "CWE") else message.unescaped(raw.replace(message.component, ""))
@@ -152,6 +154,7 @@ def _results(message: Message) -> list[Record]:
             **_body(message, observations),
         }
         for order, observations in orders
+        if observations or message.part(order, 25) == "X"
     ]
 
 

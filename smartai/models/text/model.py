@@ -59,7 +59,8 @@ class TextModel:
         # An unread passage might have been positive, so only a positive elsewhere settles its label.
         unread = np.zeros(scores.shape, bool)
         np.logical_or.at(unread, passages.owner, np.isnan(each))
-        scores[(unread & (scores < np.maximum(cutoffs, 0.5))).any(axis=1)] = np.nan
+        positive = scores >= np.maximum(cutoffs, 0.5)
+        scores[(unread & ~positive) | (unread.any(axis=1) & ~positive.any(axis=1))[:, None]] = np.nan
         return Result(scores, {}, self._evidence(batch, passages, judged, each >= cutoffs) if evidence else None)
 
     def _spans(self, passages: Passages, judged: Judgement, row: int) -> list[tuple[int, int, float]]:
