@@ -31,9 +31,10 @@ def command(*arguments, cwd=None):
     start = time.perf_counter()
     line = [sys.executable, "-m", "smartai", *map(str, arguments)]
     process = subprocess.Popen(line, cwd=cwd, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
-    errors = process.stderr.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    with process.stderr:
+        errors = process.stderr.read()
+    _, process.returncode, usage = os.wait4(process.pid, 0)
+    if process.returncode:
         raise SystemExit(errors.decode())
     return time.perf_counter() - start, usage.ru_maxrss / 1024
 

@@ -17,7 +17,7 @@ from smartai.service.feed import cohort_messages
 from smartai.service.intake import of_hl7
 from smartai.service.server import serve
 
-_ENCOUNTERS, _SECONDS_BETWEEN_MESSAGES = 3000, 0.03
+_ENCOUNTERS, _SECONDS_BETWEEN_MESSAGES = 5000, 0.005
 
 
 def _read(data: bytes) -> Update:

@@ -86,7 +86,15 @@ def worklist_page(service: Service, session: Session, number: int) -> str:
         for label, ppv in sorted(running_ppv(service.store).items())
     ]
     page = Page("Worklist", "Patients who may need help, highest score first.", [], _notices(service), tiles)
-    return _render("worklist.html", page, session, patients=patients, number=number, pages=pages)
+    return _render(
+        "worklist.html",
+        page,
+        session,
+        patients=patients,
+        number=number,
+        pages=pages,
+        refresh=10 if service.model.synthetic or not patients else 60,
+    )
 
 
 def monitoring_page(service: Service, state: State, session: Session | None) -> str:
@@ -106,7 +114,7 @@ def monitoring_page(service: Service, state: State, session: Session | None) -> 
         for label, found in state.labels.items()
     ]
     method = (
-        f"Drift is the Kolmogorov-Smirnov distance from the validation cohort's scores, from {FEWEST_FOR_DRIFT} "
+        f"Drift is the Kolmogorov-Smirnov distance from the validation cohort's scores. It needs {FEWEST_FOR_DRIFT} "
         "encounters."
     )
     groups = [

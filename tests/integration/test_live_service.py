@@ -61,12 +61,7 @@ def test_both_ports_speak_tls(tmp_path):
 
 def test_the_demos_worklist_in_a_browser(tmp_path):
     with Live(tmp_path, "demo", "--serve") as live, sync_playwright() as playwright:
-        with live.connect() as connection:
-            hostile = (
-                "Injects heroin daily <script>document.title='run'</script> and overdosed on fentanyl, given naloxone."
-            )
-            send(connection, message("T02", text=hostile).encode())
-        time.sleep(10)
+        time.sleep(5)
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(
             viewport={"width": 1240, "height": 900}
         )
@@ -76,13 +71,21 @@ def test_the_demos_worklist_in_a_browser(tmp_path):
         page.get_by_label("Name").fill("demo")
         page.get_by_label("Password").fill(re.search(r"password (\S+)", (tmp_path / "log").read_text())[1])
         page.get_by_role("button").click()
+        expect(page.locator("article").nth(1)).to_be_visible(timeout=60_000)
+        pictures = os.environ.get("TEST_PICTURES", tmp_path)
+        page.screenshot(path=f"{pictures}/worklist.png")
+        with live.connect() as connection:
+            hostile = (
+                "Injects heroin daily <script>document.title='run'</script> and overdosed on fentanyl, given naloxone."
+            )
+            send(connection, message("T02", text=hostile).encode())
+        live.get("/encounters/V1")
+        page.reload()
         expect(page.locator("article", has_text="Encounter V1 ")).to_contain_text("<script>")
         assert page.title() == "Worklist"
         assert page.locator("mark").count() > 2
         page.locator("article", has_text="Encounter V1 ").get_by_role("button", name="Confirm").first.click()
         expect(page.locator(".tiles")).to_contain_text("1 of 1")
-        pictures = os.environ.get("TEST_PICTURES", tmp_path)
-        page.screenshot(path=f"{pictures}/worklist.png")
         page.get_by_role("link", name="Monitoring").click()
         expect(page.locator("main")).to_contain_text("In validation")
         assert "no reference" not in page.content()

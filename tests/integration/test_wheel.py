@@ -9,7 +9,6 @@ EXTRAS = (
     "fastapi",
     "sqlalchemy",
     "httpx",
-    "transformers",
     "xgboost",
     "gensim",
     "pyspark",
@@ -17,6 +16,7 @@ EXTRAS = (
     "statsmodels",
     "jwt",
 )
+# transformers cannot be hidden, as torchmetrics imports it wherever it is installed.
 # Runs the installed wheel with the extras hidden and with no network.
 LAUNCHER = f"""
 import sys

@@ -25,7 +25,7 @@ def run(line):
 
 
 def fill(sample):
-    run("synth --encounters 1500 --brief --out project")
+    run("synth --encounters 4000 --brief --out project")
     with chdir("project"):
         with Path("smartai.toml").open("a") as settings:
             settings.write("\n[train.network]\nembedding = 8\nfilters = 8\nhidden = 8\n")
