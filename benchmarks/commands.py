@@ -87,12 +87,10 @@ def cohorts(folder, data):
     for name, labels in (("neiss", "alcohol,drug"), ("overdose_deaths", "alcohol,opioid,non_opioid")):
         for number, options in enumerate(("logreg --features words", *ARCHITECTURES, "cnn --features cuis+words")):
             notes, run = Path(data).resolve() / f"{name}.csv", folder / f"{name}{number}"
-            elapsed, _ = command(
-                "train", "--notes", notes, "--labels", labels, "--out", run, "--arch", *options.split()
-            )
+            command("train", "--notes", notes, "--labels", labels, "--out", run, "--arch", *options.split())
             command("compare", run, "--out", folder / "compared.csv")
             areas = pd.read_csv(folder / "compared.csv").query("metric == 'auprc' and label != 'macro'").value
-            print(f"| {name} | {options} | {' | '.join(f'{area:.3f}' for area in areas)} | {elapsed:.0f} |", flush=True)
+            print(f"| {name} | {options} | {' | '.join(f'{area:.3f}' for area in areas)} |", flush=True)
 
 
 if __name__ == "__main__":

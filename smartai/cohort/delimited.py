@@ -1,11 +1,14 @@
 """CSV and its relatives, as people save them."""
 
+import atexit
 import csv
 import io
+import time
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 import charset_normalizer
 import pyarrow as pa
@@ -87,6 +90,25 @@ def read_delimited(path: Path, encoding: str | None, score: HeaderScore) -> Iter
     raise InputError(f"{path}: a row after row {done + 1} is over 64 MB. Look for an unclosed quote there.")
 
 
+_row_handlers: WeakSet[Any] = WeakSet()
+
+
+@atexit.register
+def _wait_for_arrow() -> None:
+    """A thread of Arrow's lets go of a reader's handler, which aborts the process if Python is ending by then."""
+    deadline = time.monotonic() + 0.5
+    while _row_handlers and time.monotonic() < deadline:
+        time.sleep(0.002)
+
+
+def _skipping_blank_rows(delimiter: str) -> Any:
+    def handler(row: Any) -> str:
+        return "error" if row.text.strip(delimiter + " \t\x1a") else "skip"
+
+    _row_handlers.add(handler)
+    return handler
+
+
 def _tables(
     path: Path, encoding: str, delimiter: str, names: list[str], skipped: int, block_bytes: int
 ) -> Iterator[Any]:
@@ -104,7 +126,7 @@ def _tables(
             delimiter=delimiter,
             newlines_in_values=True,
             ignore_empty_lines=False,
-            invalid_row_handler=lambda row: "error" if row.text.strip(delimiter + " \t\x1a") else "skip",
+            invalid_row_handler=_skipping_blank_rows(delimiter),
         ),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(positions, pa.large_string())),
     )
