@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from itertools import pairwise
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -24,7 +25,7 @@ _ANOTHER_RACE = re.compile(r"asian(?<!caucasian)|indian|native|pacific|multi|mor
 
 def _by_spelling(text: pd.Series, group: Callable[[str], str]) -> Array:
     codes, spellings = pd.factorize(text)
-    return np.asarray(np.array([group(spelling.lower()) for spelling in spellings], object)[codes])
+    return np.asarray(np.array([group(normalize("NFKC", spelling).lower()) for spelling in spellings], object)[codes])
 
 
 def _not_given(text: str) -> bool:

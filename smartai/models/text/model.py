@@ -60,7 +60,7 @@ class TextModel:
         unread = np.zeros(scores.shape, bool)
         np.logical_or.at(unread, passages.owner, np.isnan(each))
         positive = scores >= np.maximum(cutoffs, 0.5)
-        scores[(unread & ~positive) | (unread.any(axis=1) & ~positive.any(axis=1))[:, None]] = np.nan
+        scores[(unread & ~positive) | (unread.any(1, keepdims=True) & ~positive.any(1, keepdims=True))] = np.nan
         return Result(scores, {}, self._evidence(batch, passages, judged, each >= cutoffs) if evidence else None)
 
     def _spans(self, passages: Passages, judged: Judgement, row: int) -> list[tuple[int, int, float]]:
