@@ -6,7 +6,6 @@ import subprocess
 import time
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
 from benchmarks.live import Live, send
 from benchmarks.service import survive_kills, synthetic_feed
@@ -60,6 +59,8 @@ def test_both_ports_speak_tls(tmp_path):
 
 
 def test_the_demos_worklist_in_a_browser(tmp_path):
+    from playwright.sync_api import expect, sync_playwright
+
     with Live(tmp_path, "demo", "--serve") as live, sync_playwright() as playwright:
         time.sleep(5)
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(
