@@ -9,7 +9,7 @@ from typer.main import get_command
 from smartai.cli import app
 from tests.conftest import ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def blocks(page, language):
@@ -45,5 +45,5 @@ def test_links_and_options_exist(page):
         while hasattr(command, "commands"):
             command = command.commands[arguments.pop(0)]
         assert {word for word in arguments if word.startswith("--")} <= {
-            name for option in command.params for name in option.opts
+            name for option in command.params for name in option.opts + option.secondary_opts
         }

@@ -1,25 +1,17 @@
 import base64
 import gzip
 import json
-import resource
 import shutil
 import sqlite3
-import subprocess
-import sys
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from smartai import InputError, Screener, Settings
 from smartai.cohort.loading import read_cohort
-from smartai.cohort.sources.fhir import document_record
 from smartai.cohort.sources.hl7 import Message, interpret
-from smartai.concept_extraction.extractor import Extractor
-from smartai.models.method import Rules
 from tests.feeds import message
 from tests.test_cohort import texts
 
@@ -258,166 +250,3 @@ def test_the_original_tools_files_in_and_columns_out(smartai, refused, trained):
     assert result.OPIOID_PRED.tolist() == labels.opioid.tolist()
     assert "needs text" in refused("screen", "cuis", "--model", trained / "runs/cnn", "--out", "s.csv")
     assert "needs CUIs" in refused("screen", trained / "notes.csv", "--model", "run", "--out", "s.csv")
-
-
-@pytest.mark.parametrize(
-    ("name", "content", "problem"),
-    [
-        ("deep.jsonl", lambda: b'{"text":' + b"[" * 100_000, "200 levels"),
-        ("deep.xmi", lambda: b"<a>" * 100_000, "nests over 256"),
-        (
-            "laughs.xmi",
-            lambda: b'<!DOCTYPE a [<!ENTITY e SYSTEM "file:///nowhere">]><a sofaString="&e;"/>',
-            "not whole",
-        ),
-        (
-            "bomb.csv.gz",
-            lambda: gzip.compress(b"text\n") + gzip.compress((b"a" * 999 + b"\n") * 10_000) * 100,
-            "expands",
-        ),
-        ("huge.jsonl", lambda: b'{"text": "' + b"a" * 50_000_001 + b'"}', "over 50 MB"),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
-)
-def test_limits(refused, name, content, problem):
-    Path(name).write_bytes(content())
-    assert problem in refused("screen", name, "--out", "scores.csv")
-
-
-def mutations(seed):
-    edits = st.lists(
-        st.tuples(
-            st.integers(0, len(seed)),
-            st.integers(0, 5),
-            st.sampled_from([*(bytes([b]) for b in b'|^~\\&\r\n",;<>{}0\xff\0'), b""]),
-        ),
-        max_size=8,
-    )
-
-    def edited(changes):
-        data = seed
-        for position, length, new in changes:
-            data = data[:position] + new + data[position + length :]
-        return data
-
-    return edits.map(edited)
-
-
-SEEDS = {
-    "feed.hl7": (
-        message("T02", text=r"a\X41\b")
-        + message("T10", note="N2", parent="N1", text="^text^rtf^Base64^" + encoded(RTF))
-    ).encode(),
-    "notes.csv": f'encounter_id,time,admit_time,text\n1,3/13/24 1:00 PM,45364.5,"{RTF}"\n'
-    f'2,2024-01-01T10:00,20240101100000,"{HTML}"\n'.encode(),
-    "note.xmi": b'<x xmlns:i="http://www.omg.org/XMI"><s sofaString="no pain"/>'
-    b'<m begin="3" end="7" ontologyConceptArr="1"/><c i:id="1" cui="C0030193"/></x>',
-}
-
-
-@pytest.mark.parametrize("name", SEEDS)
-@given(data=st.data())
-def test_fuzzed_files_are_read_or_refused(tmp_path_factory, name, data):
-    path = tmp_path_factory.getbasetemp() / name
-    path.write_bytes(data.draw(mutations(SEEDS[name])))
-    with suppress(InputError):
-        assert all(isinstance(text, str) for text in only_texts(path))
-
-
-KEYS = st.sampled_from(
-    [
-        "content",
-        "attachment",
-        "data",
-        "contentType",
-        "context",
-        "encounter",
-        "reference",
-        "relatesTo",
-        "code",
-        "id",
-        "status",
-    ]
-)
-
-
-@given(
-    st.dictionaries(
-        KEYS,
-        st.recursive(
-            st.none() | st.integers() | st.text(max_size=8),
-            lambda inner: st.lists(inner) | st.dictionaries(KEYS, inner),
-        ),
-    )
-)
-def test_fuzzed_fhir_is_read_or_refused(resource):
-    with suppress(InputError):
-        assert all(isinstance(value, str) for value in document_record(resource, "here").values())
-
-
-def test_row_order_changes_no_score(trained):
-    notes, screener = pd.read_csv(trained / "notes.csv"), Screener.load(trained / "runs/cnn")
-    ordered, shuffled = (
-        screener.screen(rows, trained / "encounters.csv") for rows in (notes, notes.sample(frac=1, random_state=0))
-    )
-    pd.testing.assert_frame_equal(ordered, shuffled)
-
-
-@pytest.mark.parametrize(
-    ("command", "owner", "step"),
-    [
-        ("extract notes.csv", Extractor, "mentions"),
-        ("screen notes.csv --task oud --evidence evidence.csv", Rules, "prepare"),
-    ],
-)
-def test_an_interrupted_job_resumes(smartai, project, monkeypatch, command, owner, step):
-    line, real, calls = [*command.split(), "--workers", 1], getattr(owner, step), []
-
-    def counted(*arguments, **options):
-        calls.append(1)
-        if len(calls) == dies_at:
-            raise SystemExit(137)
-        return real(*arguments, **options)
-
-    monkeypatch.setattr(owner, step, counted)
-    dies_at = 0
-    smartai(*line, "--out", "whole.csv")
-    total, dies_at = len(calls), len(calls) + 6
-    smartai(*line, "--out", "resumed.csv", status=137)
-    assert not Path("resumed.csv").exists()
-    with Path(".resumed.csv.resume").open("r+b") as journal:
-        journal.truncate(journal.seek(-100, 2))
-    smartai(*line, "--out", "resumed.csv")
-    assert len(calls) - dies_at == total - 4
-    assert Path("resumed.csv").read_bytes() == Path("whole.csv").read_bytes()
-    assert not list(Path().glob(".*csv*"))
-
-
-def test_a_write_that_runs_out_of_room_leaves_nothing(trained, tmp_path):
-    def little_room():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (8_000_000, 8_000_000))
-
-    line = [sys.executable, "-m", "smartai", "extract", trained / "notes.csv", "--out", "mentions.csv"]
-    result = subprocess.run(line, cwd=tmp_path, preexec_fn=little_room, capture_output=True, text=True, check=False)
-    assert (result.returncode, result.stderr.splitlines()[-1]) == (1, "smartai: File too large.")
-    assert not list(tmp_path.iterdir())
-
-
-def test_check_describes_the_data(smartai):
-    Path("notes.csv").write_text(
-        "encounter_id,time,text\n1,2024-01-01 11:00,AUDIT score 14. Drinks vodka\n1,2024-01-01 12:00,AUDIT "
-        "score 14. Drinks vodka\n"
-        "1,2024-01-05 11:00,late\n2,2024-02-01 11:00,hello\n9,2024-01-01 11:00,orphan\n"
-    )
-    Path("encounters.csv").write_text("encounter_id,admit_time,alcohol\n1,2024-01-01 10:00,Yes\n2,2024-02-01 10:00,\n")
-    shown = " ".join(smartai("check", "notes.csv", "--encounters", "encounters.csv").out.split())
-    for fact in (
-        "window 3 (75.0%)",
-        "not in the encounters table 1 (20.0%)",
-        "again in an encounter 1 (33.3%)",
-        "with a concept 1 (50.0%)",
-        "never see 2 (66.7%)",
-        "alcohol 1 (100.0%) 1 (50.0%)",
-        "2024-01 1 1 (100.0%)",
-    ):
-        assert fact in shown

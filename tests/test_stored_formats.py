@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from smartai import Extractor, Screener, Settings
 from smartai.service import database as db
-from tests.test_service import PASSWORD, running
+from tests.running_service import PASSWORD, running
 
 
 @pytest.fixture(params=sorted(Path(__file__).with_name("stored").glob("*.tar.xz")), ids=lambda path: path.name)

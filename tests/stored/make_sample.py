@@ -11,7 +11,7 @@ import pandas as pd
 
 from smartai.service.access import set_password
 from tests.conftest import invoke
-from tests.test_service import HEROIN, PASSWORD, running
+from tests.running_service import HEROIN, PASSWORD, running
 
 MODELS = {
     "cnn": "--arch cnn --features cuis+words --epochs 2",
