@@ -1,6 +1,5 @@
 """What the speed benchmarks share."""
 
-import os
 import subprocess
 import sys
 import time
@@ -26,17 +25,28 @@ def seconds(function, repeats=3, warm_up=True):
     return float(np.median(times))
 
 
+# A child's peak starts from its parent's size, so each command gets a parent that is small.
+_LAUNCHER = """
+import os, sys
+output = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+_, status, usage = os.wait4(os.posix_spawn(sys.executable, sys.argv[1:], os.environ, file_actions=output), 0)
+print(usage.ru_maxrss)
+sys.exit(bool(status))
+"""
+
+
 def command(*arguments, cwd=None):
     """The seconds and peak megabytes of one `smartai` command, start-up included."""
+    return python("-m", "smartai", *arguments, cwd=cwd)
+
+
+def python(*arguments, cwd=None):
     start = time.perf_counter()
-    line = [sys.executable, "-m", "smartai", *map(str, arguments)]
-    process = subprocess.Popen(line, cwd=cwd, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
-    with process.stderr:
-        errors = process.stderr.read()
-    _, process.returncode, usage = os.wait4(process.pid, 0)
+    line = [sys.executable, "-S", "-c", _LAUNCHER, sys.executable, *map(str, arguments)]
+    process = subprocess.run(line, cwd=cwd, capture_output=True, text=True)
     if process.returncode:
-        raise SystemExit(errors.decode())
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
+        raise SystemExit(process.stderr)
+    return time.perf_counter() - start, int(process.stdout) / 1024
 
 
 def paper_sized(rng, count, lengths=None):

@@ -8,9 +8,11 @@ from smartai.cohort.text_store import bounds_of
 from smartai.config import load_settings
 from smartai.models.convolution import Convolution
 from smartai.models.networks import ARCHITECTURES, Network, Shape
+from smartai.models.products import Linear
 from smartai.models.sequences import Sequences
-from smartai.training.learner import masked_loss
+from smartai.models.transformer import Transformer
 from smartai.training.plan import make_plan
+from smartai.training.selecting import masked_loss
 from tests.conftest import ROOT
 
 
@@ -55,6 +57,13 @@ def test_the_fast_and_gpu_convolutions_match_conv1d(lengths, filters):
         torch.testing.assert_close(with_gradients(layer, ours), expected, atol=1e-5, rtol=1e-4)
 
 
+def test_a_batch_of_the_papers_width_matches_conv1d():
+    torch.manual_seed(0)
+    layer, batch = Convolution(20_000, 300, 192), batch_of([12_000, 3, 900], 20_000)
+    expected = with_gradients(layer, stock(layer, batch))
+    torch.testing.assert_close(with_gradients(layer, layer(batch)), expected, atol=1e-5, rtol=1e-4)
+
+
 def test_bfloat16_tables_are_close():
     torch.manual_seed(0)
     layer, batch = Convolution(500, 300, 128), batch_of([200, 3, 900])
@@ -79,6 +88,44 @@ def test_a_score_does_not_depend_on_its_batch(arch):
     np.testing.assert_allclose(network.for_scoring().scores(batch), alone, atol=1e-6)
     np.testing.assert_allclose(network.eval()(batch).sigmoid().detach(), alone, atol=1e-6)
     assert len(np.unique(alone[:, 0].round(7))) == 6
+
+
+@pytest.mark.parametrize("layers", [1, 2])
+def test_the_transformer_matches_stock_layers_when_it_trains_on_winners_only(layers):
+    torch.manual_seed(0)
+    ours, batch = Transformer(500, 16, layers, 2), batch_of([5, 0, 3000, 1, 64, 65, 700])
+    torch.nn.init.normal_(ours.positions, std=0.05)
+    template = torch.nn.TransformerEncoderLayer(16, 2, 32, 0.0, batch_first=True, norm_first=True)
+    names = {
+        "project.": "self_attn.in_proj_",
+        "mix.": "self_attn.out_proj.",
+        "feed.0.": "linear1.",
+        "feed.2.": "linear2.",
+        "before_attention.": "norm1.",
+        "before_feed.": "norm2.",
+    }
+
+    def stretch(ids):
+        states = ours.embedding[ids] + ours.positions[: len(ids)]
+        for layer in ours.layers:
+            weights = {b + end: layer.get_parameter(a + end) for a, b in names.items() for end in ("weight", "bias")}
+            states = torch.func.functional_call(template, weights, states)
+        return states
+
+    rows = [
+        torch.cat([torch.zeros(1, 16), *map(stretch, ids.split(64) if len(ids) else ())]).max(0).values
+        for ids in torch.from_numpy(batch.ids).long().split(batch.lengths.tolist())
+    ]
+    expected = with_gradients(ours, torch.stack(rows))
+    torch.testing.assert_close(with_gradients(ours, ours(batch)), expected, atol=1e-4, rtol=1e-4)
+
+
+def test_a_product_of_many_rows_matches_linear():
+    layer, rows = Linear(24, 10), torch.randn(40, 30, 24)
+    expected = torch.nn.functional.linear(rows, layer.weight, layer.bias)
+    torch.testing.assert_close(
+        with_gradients(layer, layer(rows)), with_gradients(layer, expected), atol=1e-4, rtol=1e-4
+    )
 
 
 def test_unknown_labels_have_no_gradient():

@@ -1,5 +1,7 @@
 """The `smartai` command. Each command imports what it needs when it runs, so that starting is quick."""
 
+import atexit
+import gc
 import logging
 import os
 import signal
@@ -61,6 +63,9 @@ app.add_typer(stored, name="store")
 
 def main(arguments: list[str] | None = None) -> None:
     os.umask(0o077)
+    # Searching the libraries' objects for garbage, while they load and again at exit, took a third of a short command.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     # Ending by exception lets half-written files be removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from smartai.models.convolution_kernels import BLOCK, WIDTH, framed_rows, pool, spread_gradient
+from smartai.models.products import linear
 from smartai.models.sequences import Sequences
 from smartai.schema import Array
 
@@ -28,6 +29,11 @@ def _blocks(kernels: Tensor) -> Tensor:
     """[filter, position, embedding] as [block, position and filter, embedding], filled up with zeros."""
     padded = nn.functional.pad(kernels, (0, 0, 0, 0, 0, -len(kernels) % BLOCK)) if len(kernels) % BLOCK else kernels
     return padded.reshape(-1, BLOCK, *kernels.shape[1:]).transpose(1, 2).flatten(1, 2)
+
+
+def _tables(vectors: Tensor, blocks: Tensor) -> Tensor:
+    tables = [linear(vectors, block) for block in blocks]
+    return torch.stack(tables) if tables[1:] else tables[0][None]
 
 
 def _pool(tables: Tensor, rows: Array, bounds: Array, first: int, maxima: Array, winners: Array) -> None:
@@ -48,14 +54,10 @@ class _PooledConvolution(torch.autograd.Function):
         vectors[1 : len(distinct) + 1] = embedding.index_select(0, torch.from_numpy(distinct))
         blocks = _blocks(kernels.to(dtype))
         at_once = max(1, _TABLE_BYTES // (len(vectors) * WIDTH * BLOCK * dtype.itemsize))
-        tables = torch.empty(min(at_once, len(blocks)), len(vectors), WIDTH * BLOCK, dtype=dtype)
         maxima = np.empty((len(batch.bounds) - 1, len(blocks) * BLOCK), np.float32)
         winners = np.empty(maxima.shape[::-1], np.int32)
         for first in range(0, len(blocks), at_once):
-            some = blocks[first : first + at_once]
-            for table, block in zip(tables, some, strict=False):
-                torch.mm(vectors, block.T, out=table)
-            _pool(tables[: len(some)], rows, batch.bounds, first, maxima, winners)
+            _pool(_tables(vectors, blocks[first : first + at_once]), rows, batch.bounds, first, maxima, winners)
         ctx.save_for_backward(embedding, kernels)
         ctx.windows = winners, rows, distinct
         return torch.from_numpy(maxima[:, : len(kernels)])
@@ -63,7 +65,8 @@ class _PooledConvolution(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         weights = [tensor.detach() for tensor in ctx.saved_tensors]
-        results = [torch.zeros_like(tensor) for tensor in weights]
+        # NumPy asks for huge pages, which are many times quicker to get than torch's small ones.
+        results = [torch.from_numpy(np.zeros(tensor.shape, np.float32)) for tensor in weights]
         arrays: Any = [gradients[0].contiguous().numpy(), *ctx.windows, *(t.numpy() for t in (*weights, *results))]
         with _LAUNCH:
             spread_gradient(torch.get_num_threads(), *arrays)
