@@ -11,9 +11,11 @@ from pydantic import ValidationError
 from smartai.calibration.decision import Decision
 from smartai.concept_extraction.extractor import ENGINE_VERSION, Extractor
 from smartai.concept_extraction.vocabulary import Vocabulary
-from smartai.config import LanguageSettings, Strict
+from smartai.config import LanguageSettings
+from smartai.data_files import Strict
+from smartai.digests import file_digest, value_digest
 from smartai.errors import InputError
-from smartai.files import file_digest, value_digest, write_json
+from smartai.files import write_json
 from smartai.models.token_model import TokenModel
 
 if TYPE_CHECKING:

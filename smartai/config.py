@@ -1,21 +1,18 @@
 """Settings: `smartai.toml`, a recipe laid over it, and options over both."""
 
 import codecs
-import tomllib
-from collections.abc import Mapping
 from datetime import date
 from ipaddress import ip_address, ip_network
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar, get_args
+from typing import Annotated, Any, Literal, get_args
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, ValidationInfo
+from pydantic import AfterValidator, Field, ValidationInfo
 from pydantic import field_validator as validates
 
-from smartai.errors import InputError, suggestion
+from smartai.data_files import Strict, merged, read_toml, validated
 
 CONFIG_NAME = "smartai.toml"
-M = TypeVar("M", bound=BaseModel)
 
 
 def _beside_its_file(path: Path, info: ValidationInfo) -> Path:
@@ -39,12 +36,6 @@ NETWORKS, ESTIMATORS = get_args(Networks), get_args(Estimators)
 Prompting = Literal["zero-shot", "few-shot", "guideline", "retrieval"]
 SourceKind = Literal["table", "clarity", "omop", "mimic3", "mimic4", "fhir", "hl7", "text", "xmi", "xmi-text", "cuis"]
 Features = Literal["cuis", "words", "cuis+words", "rules"]
-
-
-class Strict(BaseModel):
-    """A table of a settings or rules file. Unknown keys are refused."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
 class VocabSettings(Strict):
@@ -241,49 +232,6 @@ def is_loopback(host: str) -> bool:
         return ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
-
-
-def read_toml(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except FileNotFoundError:
-        raise InputError(f"{path}: no such file. Check the path.") from None
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path}: not valid TOML in UTF-8 ({error}). Correct that line.") from None
-
-
-def validated(model: type[M], values: Mapping[str, Any], origin: str, folder: Path = Path()) -> M:
-    """Check `values` against a model, and word the first fault for a user."""
-    try:
-        return model.model_validate(values, context={"folder": folder})
-    except ValidationError as error:
-        fault = error.errors()[0]
-        place = ".".join(str(part + 1 if isinstance(part, int) else part) for part in fault["loc"])
-        if fault["type"] == "extra_forbidden":
-            hint = _suggest_key(model, fault["loc"])
-            raise InputError(f"{origin}: unknown setting '{place}'. {hint}") from None
-        raise InputError(f"{origin}: {place}: {fault['msg'].removeprefix('Value error, ')}.") from None
-
-
-def _suggest_key(model: type[BaseModel], place: tuple[int | str, ...]) -> str:
-    for part in place[:-1]:
-        if isinstance(part, str) and part in model.model_fields:
-            annotation = model.model_fields[part].annotation
-            inner = (annotation, *get_args(annotation))
-            model = next((m for m in inner if isinstance(m, type) and issubclass(m, BaseModel)), model)
-    return suggestion(str(place[-1]), model.model_fields)
-
-
-def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
-    """`over` laid on `base`, table by table. None means not given."""
-    result = dict(base)
-    for key, value in over.items():
-        if isinstance(value, Mapping):
-            # A threshold policy is one choice: its parts must not mix with an earlier one's.
-            result[key] = merged({} if "policy" in value else result.get(key, {}), value)
-        elif value is not None:
-            result[key] = value
-    return result
 
 
 def _file_values(path: Path) -> dict[str, Any]:

@@ -17,17 +17,18 @@ from smartai.cohort.loading import read_cohort
 from smartai.cohort.sheet import Sheet
 from smartai.cohort.tables import Source, column_key
 from smartai.config import Settings
+from smartai.digests import value_digest
 from smartai.errors import InputError
 from smartai.fairness.groups import group_of
-from smartai.files import value_digest
 from smartai.journal import Journal
 from smartai.models.method import Method, Result, Rules
 from smartai.models.sequences import masked
 from smartai.models.token_model import TokenModel
-from smartai.progress import log, map_in_order, progress
+from smartai.progress import log, progress
 from smartai.schema import Array, Floats
 from smartai.tasks import Task, task_named
 from smartai.tasks.rule_model import RuleModel
+from smartai.threads import map_in_order
 
 _MASKED_TOKENS_AT_ONCE = 1 << 23
 

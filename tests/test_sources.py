@@ -11,7 +11,8 @@ import pytest
 
 from smartai import InputError, Screener, Settings
 from smartai.cohort.loading import read_cohort
-from smartai.cohort.sources.hl7 import Message, interpret
+from smartai.cohort.sources.hl7 import interpret
+from smartai.cohort.sources.hl7_message import Message
 from tests.feeds import message
 from tests.test_cohort import texts
 

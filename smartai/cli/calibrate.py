@@ -43,13 +43,14 @@ def run(
     from smartai.cli.terminal import print_table
     from smartai.config import load_settings
     from smartai.progress import log
+    from smartai.reports.calibration import calibration_table
     from smartai.reports.page import Numbers
-    from smartai.reports.performance import calibration_table, threshold_table
+    from smartai.reports.performance import threshold_table
     from smartai.reports.validation_pages import calibration_page
     from smartai.validation.calibrating import calibrate
     from smartai.validation.evaluation import evaluate
+    from smartai.validation.run_scores import raw_of_run
     from smartai.validation.runs import Run
-    from smartai.validation.scored import raw_of_run
 
     settings = load_settings(
         config,

@@ -6,15 +6,17 @@ import numpy as np
 
 from smartai.config import Settings
 from smartai.errors import InputError
-from smartai.files import write_table
 from smartai.progress import log
 from smartai.reports.page import Page
+from smartai.table_files import write_table
 from smartai.validation.challenging import challenging_metrics
 from smartai.validation.cohort_tables import reach_metrics
 from smartai.validation.evaluation import Metrics, metrics_frame
 from smartai.validation.replay import replay
+from smartai.validation.run_scores import notes_of, of_run
 from smartai.validation.runs import Run
-from smartai.validation.scored import Scored, notes_of, of_run, of_scores
+from smartai.validation.score_files import of_scores
+from smartai.validation.scored import Scored
 
 
 def is_new_data(settings: Settings, notes: Path | None, encounters: Path | None) -> bool:

@@ -20,13 +20,13 @@ def run(
     from smartai.cli.cohorts import is_new_data
     from smartai.cli.terminal import print_table
     from smartai.config import load_settings
-    from smartai.files import check_table_path, write_table
     from smartai.metrics.resampling import Estimate
     from smartai.progress import log
     from smartai.reports.page import Numbers, Table
+    from smartai.table_files import check_table_path, write_table
     from smartai.validation.comparison import compare
+    from smartai.validation.run_scores import raw_of_run
     from smartai.validation.runs import Run
-    from smartai.validation.scored import raw_of_run
 
     settings = load_settings(config, notes=notes, encounters=encounters, timezone=timezone)
     if out:

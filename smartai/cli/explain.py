@@ -27,11 +27,11 @@ def run(
     from smartai.cli.terminal import print_table
     from smartai.config import load_settings
     from smartai.explain import Explainer
-    from smartai.files import write_table
     from smartai.reports.explanations import NO_CONCEPTS, encounter_sections, sample_section
     from smartai.reports.page import Numbers, Page, Table
     from smartai.schema import SYNTHETIC_NOTICE
     from smartai.screening import Screener
+    from smartai.table_files import write_table
     from smartai.validation.runs import Run
 
     if encounter is not None and n:

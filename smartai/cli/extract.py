@@ -31,10 +31,12 @@ def run(
     from smartai.cohort.text_store import table_digest
     from smartai.concept_extraction.extractor import Extractor
     from smartai.config import load_settings
-    from smartai.files import check_table_path, value_digest, write_table
+    from smartai.digests import value_digest
     from smartai.journal import journal_for
-    from smartai.progress import log, map_in_order, progress
+    from smartai.progress import log, progress
     from smartai.reports.layouts import ctakes_mentions, note_nlp
+    from smartai.table_files import check_table_path, write_table
+    from smartai.threads import map_in_order
 
     settings = load_settings(config, notes=notes, vocab=vocab, workers=workers)
     drawing = out.suffix.lower() == ".html"

@@ -27,7 +27,7 @@ def run(
     from smartai.reports.validation_pages import full_report
     from smartai.validation.calibrating import try_mitigation
     from smartai.validation.evaluation import audit_bias
-    from smartai.validation.scored import notes_of
+    from smartai.validation.run_scores import notes_of
 
     settings = load_settings(config, notes=notes, encounters=encounters, weak_labels=weak_labels, timezone=timezone)
     trained, scored = scored_cohort(settings, model, notes, encounters)

@@ -23,9 +23,9 @@ def run(
     """Draw a chart-review sheet. Filled in, it is a weighted label file to give as --encounters."""
     from smartai.cli.screeners import chosen_screener
     from smartai.config import load_settings
-    from smartai.files import check_table_path
     from smartai.reports.review_sheet import draw_review
     from smartai.screening import decide
+    from smartai.table_files import check_table_path
 
     settings = load_settings(
         config, notes=notes, encounters=encounters, task=task, window_hours=window_hours, timezone=timezone

@@ -41,10 +41,12 @@ def run(
     """Score every encounter, with a trained model, a language model or the task's rules."""
     from smartai.cli.screeners import chosen_screener, resumable_answers
     from smartai.config import load_settings
-    from smartai.files import check_table_path, require_distinct, table_writer, value_digest, write_table
+    from smartai.digests import value_digest
+    from smartai.files import require_distinct
     from smartai.journal import journal_for
     from smartai.progress import log
     from smartai.reports.layouts import original_columns, require_original_labels
+    from smartai.table_files import check_table_path, table_writer, write_table
 
     settings = load_settings(
         config,

@@ -21,8 +21,9 @@ def run(
     from smartai.concept_extraction.extractor import Extractor
     from smartai.concept_extraction.suggestions import suggest_terms
     from smartai.config import load_settings
-    from smartai.files import check_table_path, require_distinct, whole_file, write_table
+    from smartai.files import require_distinct, whole_file
     from smartai.progress import log
+    from smartai.table_files import check_table_path, write_table
 
     settings = load_settings(config, notes=notes, vocab=vocab)
     check_table_path(out, notes)

@@ -13,7 +13,7 @@ from smartai.cohort.text_store import TextStore, bounds_of
 from smartai.cohort.times import local_days, read_times
 from smartai.cohort.window import superseded
 from smartai.config import Settings
-from smartai.files import array_digest
+from smartai.digests import array_digest
 from smartai.schema import Array
 
 BATCH_BYTES = 1 << 20

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from smartai.cohort.sheet import Sheet
-from smartai.config import read_toml
+from smartai.data_files import read_toml
 from smartai.errors import InputError
 from smartai.schema import Floats
 

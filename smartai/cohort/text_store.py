@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from smartai.files import value_digest
+from smartai.digests import value_digest
 from smartai.schema import Array
 
 _IN_MEMORY_BYTES = 32 << 20

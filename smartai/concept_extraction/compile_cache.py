@@ -11,7 +11,8 @@ from zipfile import BadZipFile
 import numpy as np
 
 from smartai.concept_extraction.phrases import read_only
-from smartai.files import value_digest, whole_file
+from smartai.digests import value_digest
+from smartai.files import whole_file
 from smartai.schema import Array
 
 _KEPT_FILES = 24

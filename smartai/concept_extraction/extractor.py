@@ -22,9 +22,9 @@ from smartai.concept_extraction.spelling import correct_names, prepare_names, sh
 from smartai.concept_extraction.tokens import Tokens, tokenize
 from smartai.concept_extraction.vocabulary import Vocabulary
 from smartai.config import Settings
-from smartai.files import value_digest
-from smartai.progress import map_in_order
+from smartai.digests import value_digest
 from smartai.schema import Array
+from smartai.threads import map_in_order
 
 if TYPE_CHECKING:
     from smartai.concept_extraction.highlight import Highlighted

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from smartai.concept_extraction.patterns import Parser, expand
 from smartai.concept_extraction.rules import DATA
-from smartai.config import Strict, read_toml, validated
+from smartai.data_files import Strict, read_toml, validated
 
 SUBSTANCES = ("alcohol", "opioid", "stimulant", "sedative", "cannabis", "other", "unspecified")
 # An id for a concept whose CUI no public source attests. It cannot be mistaken for one.

@@ -16,7 +16,8 @@ from smartai.concept_extraction.phrases import PhraseTable, build_table, split_k
 from smartai.concept_extraction.scan import word_symbols
 from smartai.concept_extraction.scopes import DIRECTIONS, REPORTED_FLAGS, CueTable
 from smartai.concept_extraction.tokens import tokenize
-from smartai.config import Settings, Strict, read_toml, validated
+from smartai.config import Settings
+from smartai.data_files import Strict, read_toml, validated
 from smartai.errors import InputError, suggestion
 from smartai.schema import Array
 

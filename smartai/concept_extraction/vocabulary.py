@@ -16,8 +16,9 @@ from smartai.concept_extraction.lexicon import SUBSTANCES, Term, builtin_lexicon
 from smartai.concept_extraction.phrases import PhraseTable, build_table, read_only, split_keys
 from smartai.concept_extraction.spelling import SHORTEST_NAME
 from smartai.concept_extraction.tokens import tokenize
+from smartai.digests import value_digest
 from smartai.errors import InputError
-from smartai.files import value_digest, write_json
+from smartai.files import write_json
 from smartai.schema import Array
 
 FORMAT_VERSION = 1

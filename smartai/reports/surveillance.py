@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from smartai.files import write_table
 from smartai.reports.figures import Canvas, colour
 from smartai.reports.page import Block, Markup, Page, Section, Table, title_of
 from smartai.schema import Array
+from smartai.table_files import write_table
 
 
 def _trend(monthly: pd.DataFrame, labels: list[str]) -> Markup:

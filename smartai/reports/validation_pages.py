@@ -4,11 +4,13 @@ import re
 from typing import TYPE_CHECKING
 
 from smartai.bundle import Bundle
+from smartai.reports.calibration import calibration_section
 from smartai.reports.explanations import sample_section
 from smartai.reports.model_card import model_card
 from smartai.reports.page import Numbers, Page, Section, Table, title_of
-from smartai.reports.performance import calibration_section, overall, performance_section, replay_section
+from smartai.reports.performance import overall, performance_section
 from smartai.reports.population import cohort_section
+from smartai.reports.replay import replay_section
 from smartai.reports.subgroups import bias_section, mitigation_section
 from smartai.validation.challenging import SUBSET
 from smartai.validation.evaluation import Bias, Metrics

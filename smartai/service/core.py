@@ -17,7 +17,8 @@ from smartai.progress import log
 from smartai.service import alerts
 from smartai.service import database as db
 from smartai.service.intake import FROM_HL7, checked
-from smartai.service.scoring import WAITING_FOR_ADMISSION, Case, Description, Scoring, ScoringProcess
+from smartai.service.scoring import WAITING_FOR_ADMISSION, Case, Description, Scoring
+from smartai.service.scoring_process import ScoringProcess
 from smartai.service.store import GONE, Store
 
 _AT_ONCE = 64

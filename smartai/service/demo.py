@@ -8,7 +8,8 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from smartai.cohort.sources.hl7 import Message, Update
+from smartai.cohort.sources.hl7 import Update
+from smartai.cohort.sources.hl7_message import Message
 from smartai.cohort.synthetic.generator import write_cohort
 from smartai.config import Settings
 from smartai.service.access import set_password

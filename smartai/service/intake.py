@@ -11,7 +11,8 @@ import pandas as pd
 
 from smartai.cohort.sheet import Sheet
 from smartai.cohort.sources.fhir import document_record, encounter_record, text_at, values
-from smartai.cohort.sources.hl7 import ENCOUNTER_FIELDS, Message, Update, interpret
+from smartai.cohort.sources.hl7 import ENCOUNTER_FIELDS, Update, interpret
+from smartai.cohort.sources.hl7_message import Message
 from smartai.cohort.sources.records import Record
 from smartai.cohort.tables import ROW, SKIPPED
 from smartai.cohort.times import read_times

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from smartai.cohort.sources.hl7 import Message
+from smartai.cohort.sources.hl7_message import Message
 from smartai.errors import InputError
 from smartai.progress import log
 from smartai.service.core import Service

@@ -18,11 +18,11 @@ from smartai.service.core import Service
 from smartai.service.limits import MOST_CONNECTIONS, is_allowed
 from smartai.service.mllp import Listener
 from smartai.service.monitoring import Reference
-from smartai.service.scoring import ScoringProcess
+from smartai.service.scoring_process import ScoringProcess
 from smartai.service.store import Store
 from smartai.service.web import create_app
+from smartai.validation.run_scores import of_run
 from smartai.validation.runs import Run
-from smartai.validation.scored import of_run
 
 _SHORTEST_REMOTE_TOKEN = 24
 _REQUEST_SECONDS = 60

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from smartai.concept_extraction.rules import RuleFile, read_rules
-from smartai.config import Strict
+from smartai.data_files import Strict
 
 
 class Scoring(Strict):

@@ -14,7 +14,8 @@ from smartai.concept_extraction.reading import Reading
 from smartai.concept_extraction.rules import site_rules
 from smartai.concept_extraction.tokens import span_texts
 from smartai.concept_extraction.vocabulary import Vocabulary
-from smartai.config import Settings, validated
+from smartai.config import Settings
+from smartai.data_files import validated
 from smartai.errors import InputError, suggestion
 from smartai.schema import Array, Floats
 from smartai.tasks import Task, task_named

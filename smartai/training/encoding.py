@@ -10,11 +10,13 @@ import pandas as pd
 
 from smartai.cohort.cohort import Cohort, NoteBatch
 from smartai.cohort.text_store import bounds_of
-from smartai.files import array_digest, value_digest, whole_file
+from smartai.digests import array_digest, value_digest
+from smartai.files import whole_file
 from smartai.models.features import WORD_PREFIX, Featurizer
 from smartai.models.sequences import Sequences, bags
-from smartai.progress import log, map_in_order, progress
+from smartai.progress import log, progress
 from smartai.schema import Array
+from smartai.threads import map_in_order
 
 _KEPT_FILES = 4
 _FEWEST_PATIENTS_FOR_A_CONCEPT = 2

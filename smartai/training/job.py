@@ -20,8 +20,8 @@ from smartai.cohort.loading import read_cohort
 from smartai.cohort.tables import column_key
 from smartai.concept_extraction.extractor import Extractor
 from smartai.config import ESTIMATORS, NETWORKS, Settings, ThresholdPolicy, TrainSettings
+from smartai.digests import array_digest, value_digest
 from smartai.errors import InputError
-from smartai.files import array_digest, value_digest
 from smartai.models.features import GIVEN_CUIS, RULE_PREFIX, Featurizer
 from smartai.models.sequences import Sequences
 from smartai.models.token_model import TokenModel

@@ -15,8 +15,8 @@ import torch
 from pytorch_lightning.strategies import DDPStrategy
 
 from smartai.config import NETWORKS, TrainSettings
+from smartai.digests import value_digest
 from smartai.errors import InputError
-from smartai.files import value_digest
 from smartai.models.convolution import cpu_has_bfloat16
 from smartai.progress import log, progress
 from smartai.training.selecting import Selecting

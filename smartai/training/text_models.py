@@ -13,8 +13,8 @@ from scipy.special import logit
 from smartai.cohort.labels import patient_keys
 from smartai.cohort.text_store import bounds_of
 from smartai.concept_extraction.extractor import Extractor
+from smartai.digests import array_digest, value_digest
 from smartai.errors import InputError
-from smartai.files import array_digest, value_digest
 from smartai.models.language.local import LocalModel
 from smartai.models.language.prompted import Prompted, prompted_model
 from smartai.models.sequences import Sequences
@@ -24,8 +24,8 @@ from smartai.models.text.passages import Splitter, words_of
 from smartai.models.text.pooling import PooledNetwork
 from smartai.models.text.recurrent import Recurrent
 from smartai.models.vectors import word_vectors
-from smartai.progress import map_in_order
 from smartai.schema import Array
+from smartai.threads import map_in_order
 from smartai.training.fine_tuner import FineTuner, LoraTuner, SetFitTuner, Texts
 from smartai.training.job import Fit, Job, base_model, warn_of_leaks
 from smartai.training.lightning import run_lightning

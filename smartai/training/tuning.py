@@ -12,9 +12,11 @@ from optuna.storages.journal import JournalFileBackend
 from optuna.trial import TrialState
 
 from smartai.bundle import Bundle
-from smartai.config import NetworkSettings, Range, Settings, TrainSettings, merged, validated
+from smartai.config import NetworkSettings, Range, Settings, TrainSettings
+from smartai.data_files import merged, validated
+from smartai.digests import value_digest
 from smartai.errors import InputError, suggestion
-from smartai.files import require_unused, value_digest, whole_folder, write_json
+from smartai.files import require_unused, whole_folder, write_json
 from smartai.models.token_model import TokenModel
 from smartai.progress import log
 from smartai.training.fitting import fit_network

@@ -14,10 +14,12 @@ from smartai.bundle import FOLDER, MANIFEST, Bundle, Calibration, Card, save_bun
 from smartai.cohort.cohort import Cohort
 from smartai.cohort.sheet import Sheet
 from smartai.config import Settings
+from smartai.digests import value_digest
 from smartai.errors import InputError
-from smartai.files import value_digest, whole_folder, write_json, write_table
+from smartai.files import whole_folder, write_json
 from smartai.progress import log
 from smartai.schema import Array, Floats
+from smartai.table_files import write_table
 
 if TYPE_CHECKING:
     from smartai.bundle import Trained

@@ -15,7 +15,7 @@ from smartai.cohort.limits import read_whole
 from smartai.cohort.sheet import Sheet
 from smartai.cohort.sources.clarity import ClarityExport
 from smartai.cohort.sources.fhir import FhirExport, holds
-from smartai.cohort.sources.hl7 import Hl7Export
+from smartai.cohort.sources.hl7_files import Hl7Export
 from smartai.cohort.sources.mapped import MappedExport, mappings, stem
 from smartai.cohort.sources.note_files import NoteFiles, is_cui_list
 from smartai.cohort.tables import Source, read_batches

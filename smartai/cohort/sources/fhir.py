@@ -7,10 +7,11 @@ from typing import Any
 
 import pandas as pd
 
+from smartai.cohort.formats import json_lines
 from smartai.cohort.sheet import Sheet
 from smartai.cohort.sources.encounter_table import joined_encounters
 from smartai.cohort.sources.records import NOT_TEXT, NOTE_FIELDS, Record, attachment_text, record_tables
-from smartai.cohort.tables import SKIPPED, json_lines
+from smartai.cohort.tables import SKIPPED
 from smartai.config import Settings
 from smartai.errors import InputError
 

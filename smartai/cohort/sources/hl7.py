@@ -1,79 +1,16 @@
-"""HL7 v2 messages: admissions (ADT), documents (MDM) and results (ORU)."""
+"""What HL7 v2 messages say: admissions (ADT), documents (MDM) and results (ORU)."""
 
-import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
 
-import pyarrow as pa
-
-from smartai.cohort.delimited import decoded
-from smartai.cohort.limits import check_expansion, check_record
-from smartai.cohort.sheet import Sheet
-from smartai.cohort.sources.encounter_table import joined_encounters
-from smartai.cohort.sources.records import NOT_TEXT, NOTE_FIELDS, Record, attachment_text, record_tables
+from smartai.cohort.sources.hl7_message import Message
+from smartai.cohort.sources.records import NOT_TEXT, Record, attachment_text
 from smartai.cohort.tables import SKIPPED
-from smartai.config import Settings
-from smartai.errors import InputError
 from smartai.schema import ADDENDUM
 
 ENCOUNTER_FIELDS = ("encounter_id", "patient_id", "admit_time", "birth_date", "sex", "race", "ethnicity", "icd_codes")
-_CHARSETS = {"UNICODE UTF-8": "utf-8", "UTF-8": "utf-8", "8859/1": "cp1252", "8859/15": "iso8859-15"}
-_MESSAGE_START = re.compile(rb"(?<![^\r\n\x0b\x1c\xbf])(?=MSH[^\w\s][^\w\s]{3})")
 _STATUSES = {"A03": "discharged", "A11": "cancelled", "A13": "admitted", "A01": "admitted"}
 _PATIENT_MERGES, _VISIT_MERGES = ("A18", "A34", "A39", "A40", "A47"), ("A42", "A50")
 _DELETED_RESULT = ("D", "W")
-
-
-class Message:
-    """Fields are numbered as the standard numbers them."""
-
-    def __init__(self, data: bytes, place: str, encoding: str | None = None) -> None:
-        data = data.removeprefix(b"\xef\xbb\xbf").strip(b"\x0b\x1c\r\n ")
-        if not _MESSAGE_START.match(data) or len(set(data[3:8])) < 5 or not data[:8].isascii():
-            raise InputError(f"{place}: does not start with an MSH segment. Send HL7 version 2.")
-        self.place = place
-        self.separator, self.component, self.repeat, self.escape, self.subcomponent = map(chr, data[3:8])
-        header = re.split(rb"[\r\n]", data, maxsplit=1)[0].decode("latin-1").split(self.separator)
-        text = decoded(data, place, encoding or _CHARSETS.get(header[17].upper() if len(header) > 17 else ""))
-        pieces: list[list[str]] = []
-        for line in re.split(r"\r\n?|\n", text):
-            # A sender may leave a line break inside a field, and what follows it is no new segment.
-            if re.match(r"[A-Z][A-Z0-9]{2}" + re.escape(self.separator), line) or not pieces:
-                pieces.append([line])
-            elif line:
-                pieces[-1].append(line)
-        self.segments = ["\n".join(lines).split(self.separator) for lines in pieces]
-        self.segments[0].insert(1, self.separator)
-        self.kind, self.event = self.get("MSH", 9), self.get("MSH", 9, 2) or self.get("EVN", 1)
-
-    def all(self, name: str) -> list[list[str]]:
-        return [segment for segment in self.segments if segment[0] == name]
-
-    def part(self, segment: list[str], number: int, component: int = 1) -> str:
-        """A component of a field's first repeat."""
-        parts = segment[number].split(self.repeat)[0].split(self.component) if number < len(segment) else []
-        value = self.unescaped(parts[component - 1]).strip() if component <= len(parts) else ""
-        return "" if value == '""' else value
-
-    def get(self, name: str, number: int, component: int = 1) -> str:
-        return self.part(next(iter(self.all(name)), []), number, component)
-
-    def unescaped(self, text: str) -> str:
-        plain = {"F": self.separator, "S": self.component, "R": self.repeat, "E": self.escape, "T": self.subcomponent}
-
-        def meaning(match: re.Match[str]) -> str:
-            code = match[1]
-            if code[0] == "X":
-                data = bytes.fromhex(code[1:])
-                return data.decode("latin-1" if len(data) == 1 else "utf-8", "replace")
-            return plain.get(code, "\n" if code.startswith((".br", ".sp", ".ce")) else " " * code.startswith(".sk"))
-
-        escape = re.escape(self.escape)
-        return re.sub(
-            rf"{escape}([FSRETHN]|X(?:[0-9A-Fa-f]{{2}})+|\.[a-z]{{2}} ?[+-]?\d{{0,3}}){escape}", meaning, text
-        )
 
 
 @dataclass(frozen=True)
@@ -184,63 +121,3 @@ def interpret(message: Message) -> Update:
         _merges(message, ("PID", 3), 1) if message.event in _PATIENT_MERGES else {},
         _merges(message, ("PV1", 19), 5) if message.event in _VISIT_MERGES else {},
     )
-
-
-def survivor_of(name: str, merges: dict[str, str]) -> str:
-    for _ in merges:
-        if name not in merges:
-            break
-        name = merges[name]
-    return name
-
-
-def _raw_messages(path: Path) -> Iterator[bytes]:
-    rest, size = b"", 0
-    with pa.input_stream(path) as stream:
-        while block := stream.read(max(1 << 20, len(rest))):
-            *whole, rest = _MESSAGE_START.split(rest + block)
-            check_record(len(rest), f"{path}, a message")
-            check_expansion(path, size := size + len(block))
-            # What comes before the first message is a batch's header.
-            yield from (data for data in whole if data.startswith(b"MSH"))
-    yield rest
-
-
-@dataclass(frozen=True)
-class Hl7Export:
-    """Messages are read in the order of their files' names. The last value given for an encounter stands."""
-
-    files: list[Path]
-    settings: Settings
-    _merged: dict[str, str] = field(default_factory=dict)
-
-    def _updates(self) -> Iterator[Update]:
-        for path in self.files:
-            for number, data in enumerate(_raw_messages(path), 1):
-                yield interpret(Message(data, f"{path}, message {number}", self.settings.encoding))
-
-    def encounters(self) -> Sheet | None:
-        known: dict[str, Record] = {}
-        patients: dict[str, str] = {}
-        for update in self._updates():
-            if update.encounter:
-                known.setdefault(update.encounter["encounter_id"], {}).update(update.encounter)
-            patients |= update.patient_merges
-            self._merged.update(update.encounter_merges)
-        records = [
-            record | {"patient_id": survivor_of(record.get("patient_id", ""), patients)}
-            for name, record in known.items()
-            if record.get("status") != "cancelled" and survivor_of(name, self._merged) == name
-        ]
-        if not records:
-            raise InputError(f"{self.files[0]}: no message has an encounter that stands in PV1-19. Check the feed.")
-        fields = [name for name in ENCOUNTER_FIELDS if any(record.get(name) for record in records)]
-        return joined_encounters(
-            Sheet.of(str(self.files[0]), record_tables(records, fields)), None, None, self.settings
-        )
-
-    def notes(self) -> Iterator[Any]:
-        notes = (note for update in self._updates() for note in update.notes)
-        return record_tables(
-            (n | {"encounter_id": survivor_of(n["encounter_id"], self._merged)} for n in notes), NOTE_FIELDS
-        )

@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 from smartai.cohort.sheet import Sheet
 from smartai.cohort.sources.encounter_table import joined_encounters
 from smartai.cohort.tables import ROW, read_batches
-from smartai.config import Settings, read_toml
+from smartai.config import Settings
+from smartai.data_files import read_toml
 from smartai.errors import InputError
 
 _NULLS = pa.array(["NULL", "\\N"], pa.large_string())

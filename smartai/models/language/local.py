@@ -10,8 +10,8 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
+from smartai.digests import array_digest
 from smartai.errors import InputError, extra
-from smartai.files import array_digest
 from smartai.models.language.prompts import Conversation
 from smartai.models.pretrained import pretrained
 from smartai.models.text.pooling import best_device

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from smartai.config import LanguageSettings, Prompting, Settings
+from smartai.digests import value_digest
 from smartai.errors import InputError
-from smartai.files import value_digest
 from smartai.models.language.prompts import Prompter, guideline_of
 from smartai.models.language.server import Server
 from smartai.models.text.model import Judgement, TextModel

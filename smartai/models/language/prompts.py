@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from smartai.config import LanguageSettings, Prompting, Strict, read_toml, validated
+from smartai.config import LanguageSettings, Prompting
+from smartai.data_files import Strict, read_toml, validated
 from smartai.errors import InputError
 
 Conversation = list[dict[str, str]]
