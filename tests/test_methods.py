@@ -14,6 +14,7 @@ from smartai.errors import InputError
 from smartai.models.cleaning import cleaned
 from smartai.models.estimators import Estimators, feature_matrix
 from smartai.models.sequences import Sequences
+from smartai.models.text.model import Judgement, TextModel
 from smartai.models.text.passages import Splitter
 from smartai.training.classical import PATIENTS_IN_A_PROTOTYPE, candidates, exported, prototypes
 
@@ -211,6 +212,18 @@ def test_prompted_scores_errors_and_reasons(smartai, server):
     errors = pd.read_csv("e.csv")
     assert errors[["encounter_id", "error"]].to_numpy().tolist() == [[1, "false positive"], [2, "false negative"]]
     assert set(errors.reason) == {"The model says: It names a person."}
+
+
+def test_a_label_with_an_unread_answer_is_blank_unless_another_passage_settles_it(extractor):
+    class Judge:
+        def judge(self, texts):
+            return Judgement(np.array([{"yes": [2, -2], "no": [-2, -2], "half": [np.nan, -2]}[t] for t in texts]))
+
+    notes = pd.DataFrame({"encounter_id": list("aabbc"), "text": ["yes", "half", "no", "half", "no"]})
+    model = TextModel("prompt", ["x", "y"], Splitter(extractor, 100, 10), Judge())
+    batch = next(Screener.from_rules().read(notes).batches())
+    scores = model.finish(model.prepare(batch), np.array([0.5, 0.5])).scores
+    np.testing.assert_allclose(scores, [[0.881, 0.119], [np.nan, np.nan], [0.119, 0.119]], atol=1e-3)
 
 
 def test_a_failed_run_resumes_without_asking_again(smartai, server):

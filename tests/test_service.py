@@ -4,6 +4,7 @@ import json
 import socket
 import time
 import uuid
+from functools import partial
 from pathlib import Path
 
 import jwt
@@ -14,12 +15,16 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.live import TOKEN, send
-from smartai import Screener
+from smartai import Extractor, Screener
 from smartai.config import Settings, load_settings
 from smartai.errors import InputError
+from smartai.service import claim
 from smartai.service import database as db
 from smartai.service.access import set_password
+from smartai.service.core import Service
 from smartai.service.feed import cohort_messages
+from smartai.service.intake import of_json
+from smartai.service.scoring import Scoring
 from smartai.service.store import Store
 from tests.feeds import segment
 from tests.running_service import HEROIN, PASSWORD, running
@@ -321,3 +326,47 @@ def test_a_new_visit_number_keeps_the_discharge_and_a_fhir_id_takes_nobodys(live
     live.send("A03")
     live.send("A50", encounter="V9", extra=[segment("MRG", f1="P1", f5="V1")])
     assert (live.scores("V9")["opioid_flag"], live.cards("V9")) == (1, [])
+
+
+def test_an_encounter_that_cannot_be_scored_holds_up_no_other(store, monkeypatch):
+    read = Extractor.read
+
+    def failing(self, texts):
+        if "poison" in "".join(texts.to_pylist()):
+            raise ValueError("poison")
+        return read(self, texts)
+
+    monkeypatch.setattr(Extractor, "read", failing)
+    service = Service(Store(str(store)), Scoring(None, Settings()), Settings())
+    for name, text in (("bad", "poison"), ("good", HEROIN)):
+        service.receive(name.encode(), "test", partial(of_json, {"encounter_id": name, "text": text}))
+    assert (service.score_pending(), service.score_pending()) == (2, 0)
+    bad, good = (service.scores_of(service.current(name)) for name in ("bad", "good"))
+    assert (bad["status"], bad["problem"], good["opioid_flag"]) == ("not_scored", "Scoring failed with ValueError.", 1)
+    service.store.engine.dispose()
+
+
+def test_a_hooks_fhir_id_finds_only_an_encounter_that_came_in_under_it(live):
+    live.send("T02", text=HEROIN)
+    attachment = {"contentType": "text/plain", "data": base64.b64encode(HEROIN.encode()).decode()}
+    context = {"encounter": [{"reference": "Encounter/e"}]}
+    document = {"resourceType": "DocumentReference", "content": [{"attachment": attachment}], "context": context}
+    live.web.post("/fhir/DocumentReference", json=document)
+    for name, cards in (("V1", 0), ("e", 1)):
+        hook = {
+            "hook": "patient-view",
+            "context": {"patientId": "p", "encounterId": name},
+            "prefetch": {"encounter": {"resourceType": "Encounter", "id": name}},
+        }
+        assert len(live.web.post("/cds-services/smartai", json=hook).json()["cards"]) == cards
+
+
+def test_a_second_service_on_a_store_is_refused(store, monkeypatch):
+    monkeypatch.setattr(claim, "_WAIT_SECONDS", 0.2)
+    first, second = (Store(str(store)).engine for _ in range(2))
+    with claim.claimed(first), pytest.raises(InputError, match="Another service"), claim.claimed(second):
+        pass
+    monkeypatch.undo()
+    with claim.claimed(second):
+        first.dispose()
+    second.dispose()

@@ -201,6 +201,12 @@ def test_an_hl7_feed(tmp_path, line_end):
     assert row[["patient_id", "age", "sex"]].tolist() == ["P2", "43", "F"]
 
 
+def test_an_edit_under_the_same_time_replaces_its_note_as_in_the_service(tmp_path):
+    feed = message("T02", text="Uses heroin"), message("T08", text="Denies heroin")
+    (tmp_path / "feed.hl7").write_text("".join(feed))
+    assert texts(tmp_path / "feed.hl7") == [("V1", "Denies heroin")]
+
+
 def test_hl7_offsets_and_dates(tmp_path):
     path = tmp_path / "feed.hl7"
     path.write_text(message("T02", time="202403020945-0030", admitted="202403011000+0000", text="15 minutes late"))

@@ -130,6 +130,17 @@ def test_fine_tuning_starts_from_the_model_and_keeps_its_mark(smartai, small, tr
     assert set(after.trained_on) == {"synthetic"}
 
 
+def test_options_that_a_model_cannot_use(smartai, refused, small):
+    assert "--epochs changes nothing" in train_small(smartai, "--arch", "svm").err
+    assert "changes nothing" not in train_small(smartai, "--arch", "dan", "--features", "words", "--out", "dan").err
+    line = "--notes", "small.csv", "--init", "dan", "--epochs", 1
+    assert "has arch = dan" in refused("train", *line, "--arch", "cnn")
+    assert "has features = words" in refused("train", *line, "--features", "cuis")
+    smartai("tune", *line, "--trials", 1, "--out", "tuned")
+    facts = Bundle("tuned").card.training
+    assert (facts["settings"]["features"], set(facts["trials"][0])) == ("words", {"value", "state", "learning_rate"})
+
+
 def test_weak_labels_and_truncation_are_recorded(smartai, project):
     Path("short.toml").write_text("[train]\nmax_tokens = 150\n")
     messages = smartai(

@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -6,7 +7,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import average_precision_score, f1_score, roc_auc_score
 
-from smartai import Screener
+from smartai import Extractor, Screener
 from smartai.bundle import Bundle
 from smartai.schema import METRIC_COLUMNS
 from smartai.validation.replay import first_alert_hours
@@ -153,6 +154,20 @@ def test_the_replay_sees_each_version_in_its_time():
     first = first_alert_hours(screener, screener.read(notes, every_version=True), np.ones((2, 3)))
     assert first.tolist() == [[np.inf, 2.5, np.inf], [6, np.inf, np.inf]]
     assert screener.screen(notes).opioid_flag.tolist() == [0, 0]
+
+
+def test_a_replay_reads_each_note_once_and_ends_as_screening_does(trained, monkeypatch):
+    screener = Screener.load(trained / "runs/cnn")
+    cohort = screener.read(trained / "notes.csv", trained / "encounters.csv", every_version=True).take(np.arange(30))
+    cutoffs = np.tile(np.median(screener.raw_scores(cohort), axis=0), (30, 1))
+    expected = np.full(cutoffs.shape, np.inf)
+    for hour in np.unique(cohort.notes.hours)[::-1]:
+        reached = screener.raw_scores(replace(cohort, notes=cohort.notes[cohort.notes.hours <= hour])) >= cutoffs
+        expected[reached] = max(hour, 0)
+    read, sizes = Extractor.read, []
+    monkeypatch.setattr(Extractor, "read", lambda self, texts: sizes.append(len(texts)) or read(self, texts))
+    np.testing.assert_array_equal(first_alert_hours(screener, cohort, cutoffs), expected)
+    assert sum(sizes) == len(cohort.notes)
 
 
 def test_compare_is_paired(smartai, project):

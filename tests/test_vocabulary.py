@@ -112,3 +112,14 @@ def test_every_cui_is_attested(shared, extractor):
 
 def test_no_two_concepts_share_an_id(extractor):
     assert extractor.vocabulary.concepts.to_pandas().groupby("cui").name.nunique().max() == 1
+
+
+def test_a_vocabulary_built_before_a_site_lexicon_is_refused(smartai, refused):
+    Path("notes.csv").write_text("text\nTook scramble caps and heroin\n")
+    smartai("vocab", "build", "--out", "v")
+    Path("smartai.toml").write_text(f"vocab = 'v'\nlexicons = ['{ROOT}/concept_extraction/site-lexicon.toml']")
+    assert "vocab build` again" in refused("extract", "notes.csv", "--out", "m.csv")
+    for options, expected in (([], ["scramble caps", "heroin"]), (["--no-builtin"], ["scramble caps"])):
+        smartai("vocab", "build", *options, "--out", "v")
+        smartai("extract", "notes.csv", "--out", "m.csv")
+        assert pd.read_csv("m.csv").text.tolist() == expected

@@ -20,13 +20,13 @@ def run(
     mitigate_by: options.MitigateBy = None,
     weak_labels: options.WeakLabels = None,
     timezone: options.Timezone = None,
+    workers: options.Workers = None,
     out: options.OutFolder = None,
     config: options.Config = None,
 ) -> None:
     """Error rates by age, sex, and race and ethnicity, as metrics.csv and a page."""
     from smartai.cli.cohorts import scored_cohort, write_results
     from smartai.cli.terminal import print_table
-    from smartai.config import load_settings
     from smartai.reports.page import Numbers
     from smartai.reports.subgroups import error_table, findings
     from smartai.reports.validation_pages import bias_page
@@ -39,14 +39,7 @@ def run(
         "mitigate": mitigate,
         "mitigate_by": mitigate_by,
     }
-    settings = load_settings(
-        config,
-        notes=notes,
-        encounters=encounters,
-        weak_labels=weak_labels,
-        timezone=timezone,
-        fairness=fairness,
-    )
+    settings = options.settings_of(locals(), fairness=fairness)
     trained, scored = scored_cohort(settings, model, notes, encounters, scores, threshold, out)
     scored = scored.reportable()
     bias, mitigated = audit_bias(scored), try_mitigation(scored)

@@ -36,12 +36,12 @@ def run(
     mitigate_by: options.MitigateBy = None,
     weak_labels: options.WeakLabels = None,
     timezone: options.Timezone = None,
+    workers: options.Workers = None,
     config: options.Config = None,
 ) -> None:
     """Fit calibration and thresholds, on the run's validation cohort or on new data."""
     from smartai.cli.cohorts import is_new_data, write_results
     from smartai.cli.terminal import print_table
-    from smartai.config import load_settings
     from smartai.progress import log
     from smartai.reports.calibration import calibration_table
     from smartai.reports.page import Numbers
@@ -52,12 +52,8 @@ def run(
     from smartai.validation.run_scores import raw_of_run
     from smartai.validation.runs import Run
 
-    settings = load_settings(
-        config,
-        notes=notes,
-        encounters=encounters,
-        weak_labels=weak_labels,
-        timezone=timezone,
+    settings = options.settings_of(
+        locals(),
         calibration={"method": method, **_policies(threshold or [])},
         fairness={"mitigate": mitigate, "mitigate_by": mitigate_by},
     )

@@ -10,6 +10,7 @@ def run(
     vocab: options.Vocab = None,
     window_hours: options.WindowHours = None,
     timezone: options.Timezone = None,
+    workers: options.Workers = None,
     config: options.Config = None,
 ) -> None:
     """Describe the data and its problems, before any training."""
@@ -17,18 +18,10 @@ def run(
     from smartai.cohort.loading import read_cohort
     from smartai.cohort.tables import column_key
     from smartai.concept_extraction.extractor import Extractor
-    from smartai.config import load_settings
     from smartai.reports.data_check import counts_table, coverage_table, encounter_tables
     from smartai.tasks import task_named
 
-    given = {
-        "task": task,
-        "weak_labels": weak_labels,
-        "vocab": vocab,
-        "window_hours": window_hours,
-        "timezone": timezone,
-    }
-    settings = load_settings(config, notes=notes, encounters=encounters, labels=options.listed(labels), **given)
+    settings = options.settings_of(locals())
     chosen = task_named(settings.task)
     names = list(map(column_key, settings.labels)) or list(chosen.labels)
     every_version = read_cohort(

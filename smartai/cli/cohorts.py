@@ -13,7 +13,7 @@ from smartai.validation.challenging import challenging_metrics
 from smartai.validation.cohort_tables import reach_metrics
 from smartai.validation.evaluation import Metrics, metrics_frame
 from smartai.validation.replay import replay
-from smartai.validation.run_scores import notes_of, of_run
+from smartai.validation.run_scores import RunNotes, of_run
 from smartai.validation.runs import Run
 from smartai.validation.score_files import of_scores
 from smartai.validation.scored import Scored
@@ -53,18 +53,20 @@ def scored_cohort(
     return run, scored
 
 
-def deployment_metrics(run: Run | None, scored: Scored, with_replay: bool) -> Metrics:
+def deployment_metrics(scored: Scored, notes: RunNotes | None, with_replay: bool) -> Metrics:
     """Figures on the unscreened and on ICD codes and, where notes are timed, the replay."""
     metrics = reach_metrics(scored)
-    timed = scored.cohort.notes["hours"].notna().any() if scored.cohort else run and run.card.training["timed"]
-    if run and timed and with_replay:
+    if notes is None:
+        return metrics
+    card = notes.run.card
+    if with_replay and (scored.cohort.notes["hours"].notna().any() if scored.cohort else card.training["timed"]):
         try:
-            metrics |= replay(scored, *notes_of(run, scored, every_version=True))
+            metrics |= replay(scored, notes.screener, notes.every_version)
         except InputError as error:
             log.warning(f"No replay: {error}")
-    if run and run.card.task == "stigma":
+    if card.task == "stigma":
         try:
-            metrics |= challenging_metrics(scored, notes_of(run, scored)[1])
+            metrics |= challenging_metrics(scored, notes.latest)
         except InputError as error:
             log.warning(f"No challenging subset: {error}")
     return metrics

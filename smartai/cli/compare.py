@@ -13,13 +13,13 @@ def run(
     encounters: options.Encounters = None,
     folds: Annotated[bool, typer.Option("--folds", help="Use every encounter, as `train --folds` scored it.")] = False,
     timezone: options.Timezone = None,
+    workers: options.Workers = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the figures as a table.")] = None,
     config: options.Config = None,
 ) -> None:
     """Runs side by side on one cohort, with paired-bootstrap differences."""
     from smartai.cli.cohorts import is_new_data
     from smartai.cli.terminal import print_table
-    from smartai.config import load_settings
     from smartai.metrics.resampling import Estimate
     from smartai.progress import log
     from smartai.reports.page import Numbers, Table
@@ -28,7 +28,7 @@ def run(
     from smartai.validation.run_scores import raw_of_run
     from smartai.validation.runs import Run
 
-    settings = load_settings(config, notes=notes, encounters=encounters, timezone=timezone)
+    settings = options.settings_of(locals())
     if out:
         check_table_path(out, notes, encounters)
     new_data = is_new_data(settings, notes, encounters)

@@ -13,6 +13,7 @@ def run(
     replay: options.Replay = True,
     weak_labels: options.WeakLabels = None,
     timezone: options.Timezone = None,
+    workers: options.Workers = None,
     out: options.OutFolder = None,
     config: options.Config = None,
 ) -> None:
@@ -21,26 +22,19 @@ def run(
 
     from smartai.cli.cohorts import deployment_metrics, scored_cohort, write_results
     from smartai.cli.terminal import print_table
-    from smartai.config import load_settings
     from smartai.reports.page import Numbers
     from smartai.reports.performance import discrimination_table, threshold_table
     from smartai.reports.validation_pages import evaluation_page
     from smartai.training.splits import admitted_from
     from smartai.validation.evaluation import evaluate
+    from smartai.validation.run_scores import RunNotes
 
-    settings = load_settings(
-        config,
-        notes=notes,
-        encounters=encounters,
-        weak_labels=weak_labels,
-        timezone=timezone,
-        train={"validate_from": validate_from},
-    )
+    settings = options.settings_of(locals(), train={"validate_from": validate_from})
     trained, scored = scored_cohort(settings, model, notes, encounters, scores, threshold, out)
     if validate_from and (day := settings.train.validate_from):
         later = np.flatnonzero(admitted_from(scored.encounters, day, settings))
         scored = scored.take(later).noting(f"Only admissions from {day} are evaluated.")
-    metrics = evaluate(scored) | deployment_metrics(trained, scored, replay)
+    metrics = evaluate(scored) | deployment_metrics(scored, RunNotes(trained, scored) if trained else None, replay)
     page = evaluation_page(scored, metrics)
     print_table(discrimination_table(scored, metrics, Numbers()))
     print_table(threshold_table(scored, metrics, Numbers()))

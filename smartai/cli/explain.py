@@ -17,15 +17,15 @@ def run(
     notes: options.Notes = None,
     encounters: options.Encounters = None,
     samples: Annotated[int, typer.Option(min=100, max=100_000, help="Masks for each encounter.")] = 5000,
-    seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")] = 0,
+    seed: options.Seed = None,
     timezone: options.Timezone = None,
+    workers: options.Workers = None,
     out: options.OutFolder = None,
     config: options.Config = None,
 ) -> None:
     """Show which concepts move the scores (LIME), in one encounter or over a sample."""
     from smartai.cli.cohorts import is_new_data
     from smartai.cli.terminal import print_table
-    from smartai.config import load_settings
     from smartai.explain import Explainer
     from smartai.reports.explanations import NO_CONCEPTS, encounter_sections, sample_section
     from smartai.reports.page import Numbers, Page, Table
@@ -36,11 +36,11 @@ def run(
 
     if encounter is not None and n:
         raise InputError("Give --encounter or --n, not both.")
-    settings = load_settings(config, notes=notes, encounters=encounters, timezone=timezone)
+    settings = options.settings_of(locals())
     trained = Run.named_or_newest(model, settings)
     settings = settings if is_new_data(settings, notes, encounters) else trained.source_settings(settings)
     screener = Screener.load(trained.bundle, settings)
-    cohort, explainer = screener.read(settings.notes, settings.encounters), Explainer(screener, samples, seed)
+    cohort, explainer = screener.read(settings.notes, settings.encounters), Explainer(screener, samples, seed or 0)
     notices = [SYNTHETIC_NOTICE] * trained.card.synthetic
     if encounter is None:
         sample = explainer.sample(cohort, n or DEFAULT_SAMPLE)

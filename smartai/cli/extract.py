@@ -30,7 +30,6 @@ def run(
     from smartai.cohort.sources.note_files import NoteFiles
     from smartai.cohort.text_store import table_digest
     from smartai.concept_extraction.extractor import Extractor
-    from smartai.config import load_settings
     from smartai.digests import value_digest
     from smartai.journal import journal_for
     from smartai.progress import log, progress
@@ -38,7 +37,7 @@ def run(
     from smartai.table_files import check_table_path, write_table
     from smartai.threads import map_in_order
 
-    settings = load_settings(config, notes=notes, vocab=vocab, workers=workers)
+    settings = options.settings_of(locals())
     drawing = out.suffix.lower() == ".html"
     if note and not drawing:
         raise InputError("--note chooses notes to draw. End --out with .html.")

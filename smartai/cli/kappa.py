@@ -20,13 +20,12 @@ def run(
     from smartai.cli.terminal import print_table
     from smartai.cohort.sheet import Sheet
     from smartai.cohort.tables import column_key
-    from smartai.config import load_settings
     from smartai.metrics.agreement import cohens_kappa
     from smartai.metrics.resampling import Bootstrap
     from smartai.reports.page import Numbers, Table
     from smartai.tasks import TASKS
 
-    settings = load_settings(config, labels=options.listed(labels))
+    settings = options.settings_of(locals())
     ours, theirs = (Sheet.read(path, "encounter_id", settings, "review") for path in (first, second))
     for sheet in (ours, theirs):
         sheet.require_unique("encounter_id")

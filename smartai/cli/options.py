@@ -1,11 +1,17 @@
-"""Options that several commands share."""
+"""Options that several commands share, and the settings that they stand for."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from smartai.errors import InputError
+
+if TYPE_CHECKING:
+    from smartai.config import Settings
+
+# An option with one of these names is the setting of that name, on every command.
+_SETTINGS = ("notes", "encounters", "task", "weak_labels", "vocab", "window_hours", "timezone", "workers")
 
 Config = Annotated[Path | None, typer.Option(metavar="FILE", help="Settings, or a recipe to lay over smartai.toml.")]
 NotesArgument = Annotated[Path, typer.Argument(metavar="NOTES", help="The notes table.")]
@@ -22,7 +28,7 @@ Workers = Annotated[int | None, typer.Option(help="Threads. Default: one for eac
 WindowHours = Annotated[float | None, typer.Option(help="Count notes filed up to this long after admission.")]
 Timezone = Annotated[str | None, typer.Option(help="The zone of times without an offset, such as America/Chicago.")]
 ValidateFrom = Annotated[str | None, typer.Option(metavar="DATE", help="Validate on admissions from this date.")]
-Seed = Annotated[int | None, typer.Option(help="The same seed gives the same result.")]
+Seed = Annotated[int | None, typer.Option(min=0, help="The same seed gives the same result.")]
 Scores = Annotated[Path | None, typer.Option(metavar="FILE", help="Any model's scores, in columns <label>_score.")]
 Threshold = Annotated[float | None, typer.Option(help="With --scores, flag at or above this.")]
 Mitigate = Annotated[str | None, typer.Option(metavar="recalibrate|thresholds", help="Treat subgroups separately.")]
@@ -55,6 +61,14 @@ Store = Annotated[
     str | None, typer.Option(metavar="URL", help="A SQLite file or a PostgreSQL URL. Default: smartai.db.")
 ]
 OutRun = Annotated[Path | None, typer.Option(metavar="RUN", help="A new folder. Default: one under runs/.")]
+
+
+def settings_of(given: dict[str, Any], **tables: Any) -> "Settings":
+    """The settings under a command's options. `given` is its `locals()`, and `tables` are options of its own."""
+    from smartai.config import load_settings
+
+    shared = {name: given.get(name) for name in _SETTINGS}
+    return load_settings(given["config"], **shared, labels=listed(given.get("labels")), **tables)
 
 
 def listed(text: str | None) -> list[str] | None:

@@ -16,29 +16,29 @@ def run(
     replay: options.Replay = True,
     weak_labels: options.WeakLabels = None,
     timezone: options.Timezone = None,
+    workers: options.Workers = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: report.html in the run.")] = None,
     config: options.Config = None,
 ) -> None:
     """One self-contained validation report and model card, safe to pass around."""
     from smartai.cli.cohorts import deployment_metrics, scored_cohort
-    from smartai.config import load_settings
     from smartai.explain import Explainer
     from smartai.progress import log
     from smartai.reports.validation_pages import full_report
     from smartai.validation.calibrating import try_mitigation
     from smartai.validation.evaluation import audit_bias
-    from smartai.validation.run_scores import notes_of
+    from smartai.validation.run_scores import RunNotes
 
-    settings = load_settings(config, notes=notes, encounters=encounters, weak_labels=weak_labels, timezone=timezone)
+    settings = options.settings_of(locals())
     trained, scored = scored_cohort(settings, model, notes, encounters)
     assert trained is not None
     labelled, explanation = scored.reportable(), None
     bias = audit_bias(labelled)
-    metrics = bias.metrics | deployment_metrics(trained, scored, replay)
+    behind = RunNotes(trained, scored)
+    metrics = bias.metrics | deployment_metrics(scored, behind, replay)
     try:
         if explain:
-            screener, cohort = notes_of(trained, scored)
-            explanation = Explainer(screener).sample(cohort, explain)
+            explanation = Explainer(behind.screener).sample(behind.latest, explain)
     except InputError as error:
         log.warning(f"No explanation: {error}")
         scored = scored.noting("LIME could not be run, so the report has no explanation.")

@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -13,23 +12,21 @@ def run(
     out: options.OutTable,
     encounters: options.Encounters = None,
     task: options.Task = None,
-    model: Annotated[Path | None, typer.Option(metavar="RUN", help="Stratify by this model, not the rules.")] = None,
+    model: options.ModelOrRules = None,
     twice: Annotated[float, typer.Option(min=0, max=1, help="The share for a second reviewer.")] = 0.2,
-    seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same sample.")] = 0,
+    seed: options.Seed = None,
     window_hours: options.WindowHours = None,
     timezone: options.Timezone = None,
+    workers: options.Workers = None,
     config: options.Config = None,
 ) -> None:
     """Draw a chart-review sheet. Filled in, it is a weighted label file to give as --encounters."""
     from smartai.cli.screeners import chosen_screener
-    from smartai.config import load_settings
     from smartai.reports.review_sheet import draw_review
     from smartai.screening import decide
     from smartai.table_files import check_table_path
 
-    settings = load_settings(
-        config, notes=notes, encounters=encounters, task=task, window_hours=window_hours, timezone=timezone
-    )
+    settings = options.settings_of(locals())
     check_table_path(out, notes, settings.encounters)
     second, page = out.with_stem(f"{out.stem}-second"), out.with_suffix(".html")
     for path in (out, second):
@@ -38,5 +35,5 @@ def run(
     screener = chosen_screener(settings, model, task)
     cohort = screener.read(notes, settings.encounters)
     scores, flags = decide(screener.calibration, screener.raw_scores(cohort), cohort.encounters)
-    draw_review(cohort, screener.labels, scores, flags, n, seed).write(out, second, page, twice)
+    draw_review(cohort, screener.labels, scores, flags, n, seed or 0).write(out, second, page, twice)
     print(*(path for path in (out, second, page) if path.exists()), sep="\n")

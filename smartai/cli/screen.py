@@ -15,6 +15,7 @@ def run(
     task: options.Task = None,
     model: options.ModelOrRules = None,
     llm: Annotated[str | None, typer.Option(metavar="NAME_OR_URL", help="Prompt a language model.")] = None,
+    labels: Annotated[str | None, typer.Option(metavar="A,B", help="With --llm, ask about these only.")] = None,
     prompt: options.Prompt = None,
     cascade: options.Cascade = None,
     llm_model: options.LlmModel = None,
@@ -40,7 +41,6 @@ def run(
 ) -> None:
     """Score every encounter, with a trained model, a language model or the task's rules."""
     from smartai.cli.screeners import chosen_screener, resumable_answers
-    from smartai.config import load_settings
     from smartai.digests import value_digest
     from smartai.files import require_distinct
     from smartai.journal import journal_for
@@ -48,14 +48,8 @@ def run(
     from smartai.reports.layouts import original_columns, require_original_labels
     from smartai.table_files import check_table_path, table_writer, write_table
 
-    settings = load_settings(
-        config,
-        notes=notes,
-        encounters=encounters,
-        task=task,
-        window_hours=window_hours,
-        timezone=timezone,
-        workers=workers,
+    settings = options.settings_of(
+        locals(),
         llm={
             "prompt": prompt,
             "cascade": cascade,
@@ -67,8 +61,8 @@ def run(
     for path in filter(None, (out, evidence, errors)):
         check_table_path(path, notes, settings.encounters)
     require_distinct(out, evidence, errors)
-    if not llm and (prompt or cascade is not None or llm_model):
-        raise InputError("--prompt, --cascade and --llm-model go with --llm.")
+    if not llm and (labels or prompt or cascade is not None or llm_model):
+        raise InputError("--labels, --prompt, --cascade and --llm-model go with --llm.")
     if reasons and not (evidence or errors):
         raise InputError("--reasons are written with --evidence or --errors. Add one.")
     with ExitStack() as stack:

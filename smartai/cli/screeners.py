@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from smartai.bundle import Bundle
 from smartai.config import Settings
 from smartai.errors import InputError
 from smartai.progress import log
 from smartai.schema import SYNTHETIC_NOTICE
 from smartai.screening import Screener
+from smartai.tasks import task_named
 
 
 @contextmanager
@@ -19,24 +21,29 @@ def resumable_answers(settings: Settings, out: Path) -> Iterator[Settings]:
     path.unlink(missing_ok=True)
 
 
+def say_what_scores(settings: Settings, model: Path | None, task: str | None) -> Bundle | None:
+    """`task` is the option as given, which must agree with a model's own."""
+    if model is None:
+        name = task_named(settings.task).name
+        log.warning(f"No model was named, so the {name} rules are used. Their scores are points, not probabilities.")
+        return None
+    bundle = Bundle(model)
+    if task not in (None, bundle.card.task):
+        raise InputError(f"{model}: was trained for the task {bundle.card.task}, not {task}. Drop --task.")
+    return bundle
+
+
 def chosen_screener(
     settings: Settings, model: Path | None, task: str | None, keywords: bool = False, llm: str | None = None
 ) -> Screener:
-    """`task` is the option as given, which must agree with a model's own."""
     if sum(map(bool, (model, keywords, llm))) > 1:
         raise InputError("--model, --llm and --keywords are alternatives. Give one.")
     if llm:
         log.warning("A prompted model's scores are uncalibrated. `train --arch prompt` makes a run to calibrate.")
         return Screener.from_llm(llm, settings.task, settings)
-    if model is None:
-        screener = Screener.from_rules(settings.task, settings, keywords)
-        log.warning(
-            f"No model was named, so the {settings.task} rules are used. Their scores are points, not probabilities."
-        )
-        return screener
-    screener = Screener.load(model, settings)
-    if task not in (None, screener.task.name):
-        raise InputError(f"{model}: was trained for the task {screener.task.name}, not {task}. Drop --task.")
+    if (bundle := say_what_scores(settings, model, task)) is None:
+        return Screener.from_rules(settings.task, settings, keywords)
+    screener = Screener.load(bundle, settings)
     if screener.synthetic:
         log.warning(SYNTHETIC_NOTICE)
     if screener.score_type != "calibrated":

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from smartai.cli import options
-from smartai.errors import InputError, extra
+from smartai.errors import extra
 
 
 def run(
@@ -16,21 +16,17 @@ def run(
     store: options.Store = None,
     alerts: Annotated[bool | None, typer.Option(help="Show cards. Default: score silently.")] = None,
     allow_host: options.AllowHost = None,
+    window_hours: options.WindowHours = None,
     timezone: options.Timezone = None,
     config: options.Config = None,
 ) -> None:
     """Score a live HL7 or FHIR feed, for CDS Hooks and a worklist. The token is SMARTAI_TOKEN."""
-    from smartai.bundle import Bundle
-    from smartai.config import load_settings
-    from smartai.progress import log
+    from smartai.cli.screeners import say_what_scores
 
     with extra("service"):
         from smartai.service.server import serve
 
     service = {"host": host, "port": port, "mllp_port": mllp_port, "store": store, "alerts": alerts}
-    settings = load_settings(config, task=task, timezone=timezone, service=service, llm={"allow_host": allow_host})
-    if model is None:
-        log.warning(f"No model was named, so the {settings.task} rules are used.")
-    elif task not in (None, trained_for := Bundle(model).card.task):
-        raise InputError(f"{model}: was trained for the task {trained_for}, not {task}. Drop --task.")
+    settings = options.settings_of(locals(), service=service, llm={"allow_host": allow_host})
+    say_what_scores(settings, model, task)
     serve(model, settings, os.environ.get("SMARTAI_TOKEN", ""))

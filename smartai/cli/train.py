@@ -23,19 +23,16 @@ _TRAINING = (
     "clean_posts",
     "folds",
 )
-_GENERAL = ("task", "notes", "encounters", "weak_labels", "vocab", "window_hours", "timezone", "workers")
 
 
-def training_settings(given: dict[str, Any], **more: Any) -> "Settings":
-    from smartai.config import load_settings
+def training_settings(given: dict[str, Any], **tables: Any) -> "Settings":
+    settings = options.settings_of(given, train={name: given.get(name) for name in _TRAINING}, **tables)
 
-    return load_settings(
-        given["config"],
-        **{name: given[name] for name in _GENERAL},
-        labels=options.listed(given["labels"]),
-        train={name: given.get(name) for name in _TRAINING},
-        **more,
-    )
+    from smartai.training.applicability import check_settings, say_ignored
+
+    check_settings(settings.train)
+    say_ignored(settings.train, [name for name, value in given.items() if value is not None])
+    return settings
 
 
 def new_run(settings: "Settings", name: str) -> Path:
@@ -87,9 +84,9 @@ def run(
     from smartai.cli.terminal import print_rule_ranking
     from smartai.files import require_unused
     from smartai.training.job import prepare_job
-    from smartai.training.methods import check_options, cross_validate, fit
+    from smartai.training.methods import cross_validate, fit
+    from smartai.training.saving import feature_ranking, save_fit
 
-    check_options(settings.train)
     folder = out or new_run(settings, settings.train.arch)
     require_unused(folder)
     with resumable_answers(settings, folder) as settings:
@@ -99,7 +96,7 @@ def run(
         # Another process may have taken the name meanwhile.
         folder = out or new_run(settings, fitted.model.arch)
         require_unused(folder)
-        job.save(fitted, folder, out_of_fold)
+        save_fit(job, fitted, folder, out_of_fold)
     if fitted.weights and settings.train.features == "rules":
-        print_rule_ranking(job.ranking(fitted.weights))
+        print_rule_ranking(feature_ranking(job, fitted.weights))
     print(folder)

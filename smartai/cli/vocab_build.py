@@ -30,13 +30,12 @@ def run(
     from smartai.concept_extraction.term_sources import obo_terms, table_terms, umls_terms
     from smartai.concept_extraction.vocabulary import is_vocabulary
     from smartai.concept_extraction.vocabulary_builder import VocabularyBuilder
-    from smartai.config import load_settings
     from smartai.files import require_unused, whole_folder
     from smartai.progress import log
 
     filters = {"sources": sources, "semantic_types": semantic_types, "languages": languages}
-    settings = load_settings(
-        config, umls={k: options.listed(v) for k, v in filters.items()} | {"keep_suppressed": keep_suppressed}
+    settings = options.settings_of(
+        locals(), umls={k: options.listed(v) for k, v in filters.items()} | {"keep_suppressed": keep_suppressed}
     )
     if not is_vocabulary(out):
         require_unused(out)

@@ -9,7 +9,7 @@ from smartai.cli import options
 def run(
     notes: options.NotesArgument,
     out: options.OutTable,
-    n: Annotated[int, typer.Option(min=1, help="How many words to list.")] = 200,
+    n: Annotated[int, typer.Option("--n", min=1, help="How many words to list.")] = 200,
     save_vectors: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also keep them, for `train --vectors`.")
     ] = None,
@@ -20,12 +20,11 @@ def run(
     from smartai.cohort.loading import text_batches
     from smartai.concept_extraction.extractor import Extractor
     from smartai.concept_extraction.suggestions import suggest_terms
-    from smartai.config import load_settings
     from smartai.files import require_distinct, whole_file
     from smartai.progress import log
     from smartai.table_files import check_table_path, write_table
 
-    settings = load_settings(config, notes=notes, vocab=vocab)
+    settings = options.settings_of(locals())
     check_table_path(out, notes)
     require_distinct(notes, out, save_vectors)
     table, vectors = suggest_terms(text_batches(notes, settings), Extractor.from_settings(settings), n)

@@ -59,8 +59,7 @@ class Extractor:
 
     @classmethod
     def from_settings(cls, settings: Settings) -> Self:
-        vocabulary = Vocabulary.load(settings.vocab) if settings.vocab else Vocabulary.builtin(settings.lexicons)
-        return cls(vocabulary, site_rules(settings))
+        return cls(Vocabulary.from_settings(settings), site_rules(settings))
 
     @staticmethod
     def fingerprint_of(vocabulary: Vocabulary, rules: Any) -> str:

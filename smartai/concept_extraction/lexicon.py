@@ -49,6 +49,7 @@ class Term(NamedTuple):
     name: str
     tags: tuple[str, ...]
     correct_spelling: bool
+    from_site: bool = False
 
 
 def builtin_lexicons() -> list[Path]:
@@ -60,7 +61,7 @@ def read_lexicons(paths: Sequence[Path]) -> tuple[list[Term], list[str]]:
     files = [(validated(LexiconFile, read_toml(path), str(path)), path) for path in paths]
     parser = Parser({name: words for file, _ in files[::-1] for name, words in file.lists.items()})
     terms = [
-        term
+        term._replace(from_site=path.parent != DATA / "lexicon")
         for file, path in files
         for group in file.group
         for concept in group.concepts

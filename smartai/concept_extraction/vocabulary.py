@@ -5,6 +5,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,9 +14,10 @@ import pyarrow as pa
 
 from smartai.concept_extraction.compile_cache import cached_arrays
 from smartai.concept_extraction.lexicon import SUBSTANCES, Term, builtin_lexicons, read_lexicons
-from smartai.concept_extraction.phrases import PhraseTable, build_table, read_only, split_keys
+from smartai.concept_extraction.phrases import PhraseTable, build_table, match_phrases, read_only, split_keys
 from smartai.concept_extraction.spelling import SHORTEST_NAME
 from smartai.concept_extraction.tokens import tokenize
+from smartai.config import Settings
 from smartai.digests import value_digest
 from smartai.errors import InputError
 from smartai.files import write_json
@@ -65,6 +67,24 @@ class Vocabulary:
         arrays = cached_arrays([path.read_bytes().hex() if path.is_file() else "" for path in paths], build)
         concepts, kinds, names = json.loads(arrays["facts"].tobytes())
         return cls(PhraseTable(arrays["keys"], arrays["values"]), pa.table(concepts), arrays["kinds"], kinds, names)
+
+    @classmethod
+    def from_settings(cls, settings: Settings) -> Self:
+        """A compiled vocabulary holds the lexicons as they were when it was built, and so must not be stale."""
+        if settings.vocab is None:
+            return cls.builtin(settings.lexicons)
+        vocabulary = cls.load(settings.vocab)
+        terms = read_lexicons([*settings.lexicons, *builtin_lexicons()])[0] if settings.lexicons else []
+        texts = [term.text for term in terms if term.from_site]
+        tokens = tokenize([text.upper() for text in texts])  # an imported abbreviation matches only in capitals
+        found = match_phrases(vocabulary.table, tokens)
+        matched = set(zip(found.first.tolist(), found.last.tolist(), strict=True))
+        for text, span in zip(texts, pairwise(tokens.bounds.tolist()), strict=True):
+            if span not in matched:
+                raise InputError(
+                    f"{settings.vocab}: lacks '{text}', of your lexicons. Run `smartai vocab build` again."
+                )
+        return vocabulary
 
     @classmethod
     def of_terms(cls, terms: Sequence[Term], real_words: Sequence[str] = ()) -> Self:

@@ -80,9 +80,9 @@ class VocabularyBuilder:
         self._terms.append(pa.table({**columns, "key": keys, "kind": kinds, "abbreviation": abbreviation}))
         self._names.append(_first_names(pa.table({**columns, "name": names.cast(pa.large_string())})))
 
-    def _add_lexicon(self) -> None:
-        terms = self._with_real_cuis(self._lexicon) if self._terms else self._lexicon
-        texts, cuis, names, tags, _ = zip(*terms, strict=True)
+    def _add_lexicon(self, terms: list[Term]) -> None:
+        terms = self._with_real_cuis(terms) if self._terms else terms
+        texts, cuis, names, tags, *_ = zip(*terms, strict=True)
         batch = pa.table({"term": texts, "cui": cuis, "preferred": np.ones(len(terms), bool)})
         rank = np.array([_SLANG if {"street", "ambiguous"} & set(some) else _BUILTIN for some in tags])
         kinds = np.array([self._kind(some) for some in tags], np.int32)
@@ -108,8 +108,8 @@ class VocabularyBuilder:
         return [term._replace(cui=real.get(term.cui, term.cui)) for term in terms]
 
     def build(self, with_builtin: bool = True, licensed: bool = False) -> Vocabulary:
-        if with_builtin:
-            self._add_lexicon()
+        if lexicon := [term for term in self._lexicon if with_builtin or term.from_site]:
+            self._add_lexicon(lexicon)
         if not self._terms:
             raise InputError("No term is left to build from. Loosen the filters, or give another source.")
         terms = pa.concat_tables(self._terms)

@@ -16,6 +16,8 @@ from smartai.screening import Screener, decide, units_of
 
 TOP = 25
 _RERUNS = 3
+# To find the flagged, this many encounters are scored for each that is explained.
+_SCORED_FOR_EACH = 25
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,6 @@ class SampleExplanation:
     """`features` has every feature's mean weight in the cohort. `fit` has each label's median R² and stability."""
 
     encounters: int
-    without_features: int
     features: pd.DataFrame
     fit: pd.DataFrame
 
@@ -134,9 +135,13 @@ class Explainer:
 
     def _draw(self, cohort: Cohort, size: int) -> tuple[Array, Floats]:
         """Up to half the sample is of flagged encounters, which are rare; weights undo that."""
-        flags = decide(self.screener.calibration, self.screener.raw_scores(cohort), cohort.encounters)[1].max(axis=1)
-        random, by_id = np.random.default_rng(self.seed), cohort.ids.argsort().to_numpy()
-        flagged, others = (random.permutation(by_id[flags[by_id] == value]) for value in (1, 0))
+        shuffled = np.random.default_rng(self.seed).permutation(cohort.ids.argsort().to_numpy())
+        pool = np.sort(shuffled[cohort.note_counts[shuffled] > 0][: _SCORED_FOR_EACH * size])
+        flags = np.full(len(shuffled), np.nan)
+        if len(pool):
+            some = cohort.take(pool)
+            flags[pool] = decide(self.screener.calibration, self.screener.raw_scores(some), some.encounters)[1].max(1)
+        flagged, others = (shuffled[flags[shuffled] == value] for value in (1, 0))
         taken = min(len(flagged), max(size // 2, size - len(others)))
         weights = np.zeros(len(flags))
         for rows, count in ((flagged, taken), (others, min(len(others), size - taken))):
@@ -181,6 +186,4 @@ class Explainer:
             )
             summary.append((label, float(median), np.isin(halves[0], halves[1]).mean()))
         fit = pd.DataFrame(summary, columns=["label", "median_r_squared", "stability"])
-        return SampleExplanation(
-            len(rows), int(np.isnan(fits).all(axis=1).sum()), pd.concat(tables, ignore_index=True), fit
-        )
+        return SampleExplanation(len(rows), pd.concat(tables, ignore_index=True), fit)

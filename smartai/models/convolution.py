@@ -110,7 +110,7 @@ class FixedConvolution(nn.Module):
 
     def __init__(self, trained: Convolution) -> None:
         super().__init__()
-        self._embedding, self._bias = trained.embedding.detach(), trained.bias.detach()
+        self._embedding, self._bias = trained.embedding.detach(), trained.bias.detach().numpy()
         self._blocks = _blocks(trained.kernels.detach())
         self._tables = torch.empty(len(self._blocks), len(self._embedding) + 1, WIDTH * BLOCK)
         self._tables[:, 0] = 0
@@ -133,4 +133,4 @@ class FixedConvolution(nn.Module):
         distinct, rows = framed_rows(batch.ids, batch.bounds, len(self._embedding))
         maxima = np.empty((len(batch.bounds) - 1, len(self._blocks) * BLOCK), np.float32)
         _pool(self._tables, self._rows(distinct).take(rows), batch.bounds, 0, maxima, _NO_WINNERS)
-        return torch.from_numpy(maxima[:, : len(self._bias)]).add_(self._bias).relu_()
+        return torch.from_numpy(np.maximum(maxima[:, : len(self._bias)] + self._bias, 0))

@@ -1,7 +1,7 @@
 """Notes as named tokens: concepts with their assertion, words, both in the order written, or rule results."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -127,6 +127,16 @@ class Featurizer:
             ids, first, last = ids[kept], first[kept], last[kept]
         sequences = Sequences(np.require(ids, np.int32, "W"), np.searchsorted(first, reading.tokens.bounds))
         return NoteTokens(sequences, names, first, last, np.unique(reading.note_of(leaks.first)), reading)
+
+    def sequences(self, batch: NoteBatch) -> tuple[Sequences, list[str]]:
+        """Each encounter's ids, and their names. A note that several encounters share, as in a replay, is read once."""
+        _, first, copies = np.unique(batch.notes["position"].to_numpy(), return_index=True, return_inverse=True)
+        if self.kind == "rules" or len(first) == len(copies):
+            found = self.tokens(batch)
+        else:
+            found = self.tokens(replace(batch, texts=batch.texts.take(first)))
+            found = found._replace(sequences=found.sequences.take(copies))
+        return found.by_encounter(batch.bounds), found.names
 
     def display_names(self, tokens: Sequence[str]) -> list[str]:
         """Tokens as a reader would name them, such as `Heroin (negated)`."""

@@ -75,11 +75,13 @@ class TokenModel:
         return np.array([self._index.get(name, -1) for name in names], np.int32)
 
     def prepare(self, batch: NoteBatch, evidence: bool = False) -> Prepared:
-        found = self.featurizer.tokens(batch)
-        sequences, codes = found.by_encounter(batch.bounds), self.codes(found.names)
+        found = self.featurizer.tokens(batch) if evidence else None
+        sequences, names = (
+            (found.by_encounter(batch.bounds), found.names) if found else self.featurizer.sequences(batch)
+        )
         truncated = int((sequences.lengths > (self.max_tokens or np.inf)).sum())
         return Prepared(
-            sequences.take(codes=codes, limit=self.max_tokens), truncated, (batch, found) if evidence else None
+            sequences.take(codes=self.codes(names), limit=self.max_tokens), truncated, (batch, found) if found else None
         )
 
     def finish(self, prepared: Prepared, cutoffs: Floats) -> Result:

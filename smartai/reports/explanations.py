@@ -25,10 +25,9 @@ def sample_section(explanation: "SampleExplanation", numbers: Numbers) -> Sectio
         for row in explanation.fit.itertuples()
     ]
     text = (
-        "LIME removes concepts from an encounter at random, and fits a line to how the uncalibrated score "
-        "moves. It ran on "
-        f"{numbers.count(explanation.encounters)} encounters, up to half of them flagged, weighted back to the cohort."
-        * (numbers.smallest > 1)
+        "LIME removes concepts from an encounter at random, and fits a line to how the uncalibrated score moves. It "
+        f"ran on {numbers.count(explanation.encounters)} encounters, up to half of them flagged, weighted back to the "
+        "cohort."
     )
     return Section(
         "Explanation",

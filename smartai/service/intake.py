@@ -13,14 +13,14 @@ from smartai.cohort.sheet import Sheet
 from smartai.cohort.sources.fhir import document_record, encounter_record, text_at, values
 from smartai.cohort.sources.hl7 import ENCOUNTER_FIELDS, Update, interpret
 from smartai.cohort.sources.hl7_message import Message
-from smartai.cohort.sources.records import Record
+from smartai.cohort.sources.records import CORRECTS, Record
 from smartai.cohort.tables import ROW, SKIPPED
 from smartai.cohort.times import read_times
 from smartai.config import Settings
 from smartai.errors import InputError
 
-# Marks on an encounter of where it came from, and on a note that stands in for its version of the same time.
-FROM_HL7, FHIR_ID, CORRECTS = "from_hl7", "fhir_id", "corrects"
+# Marks on an encounter of where it came from.
+FROM_HL7, FHIR_ID = "from_hl7", "fhir_id"
 Lookup = Callable[[str], Any]
 _HL7_TIME = re.compile(r"\d{12}(\d\d)?([+-]\d{4})?")
 _LONGEST_FIELD = 500
@@ -87,8 +87,7 @@ def of_hl7(message: Message) -> Update:
     if message.kind not in ("ADT", "MDM", "ORU"):
         raise InputError("Only ADT, MDM and ORU messages are used. Filter the others out.")
     update = interpret(message)
-    notes = [note | {CORRECTS: "1" * (message.event == "T08")} for note in update.notes]
-    return replace(update, encounter=update.encounter and update.encounter | {FROM_HL7: "1"}, notes=notes)
+    return replace(update, encounter=update.encounter and update.encounter | {FROM_HL7: "1"})
 
 
 def _text_fields(body: dict[str, Any], names: tuple[str, ...]) -> Record:

@@ -14,6 +14,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from smartai.config import ServiceSettings, Settings, is_loopback
 from smartai.errors import InputError
 from smartai.progress import log
+from smartai.service.claim import claimed
 from smartai.service.core import Service
 from smartai.service.limits import MOST_CONNECTIONS, is_allowed
 from smartai.service.mllp import Listener
@@ -110,8 +111,10 @@ def serve(
     with ExitStack() as stack:
         scoring = stack.enter_context(closing(ScoringProcess(model, settings)))
         scoring.describe()
-        service = Service(Store(own.store), scoring, settings)
-        stack.callback(service.store.engine.dispose)
+        store = Store(own.store)
+        stack.callback(store.engine.dispose)
+        stack.enter_context(claimed(store.engine))
+        service = Service(store, scoring, settings)
         app = create_app(service, token, reference)
         try:
             listener = stack.enter_context(Listener(service, tls))

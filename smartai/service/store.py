@@ -9,10 +9,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from smartai.cohort.sources.hl7 import Update
-from smartai.cohort.sources.records import Record
+from smartai.cohort.sources.records import CORRECTS, Record
 from smartai.service import alerts
 from smartai.service import database as db
-from smartai.service.intake import CORRECTS, FHIR_ID, FROM_HL7
+from smartai.service.intake import FHIR_ID, FROM_HL7
 
 DAY = 86_400
 # Encounters that no longer stand, and so have no score.

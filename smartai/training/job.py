@@ -1,28 +1,24 @@
-"""Everything that training needs, read, checked and split once, and the run that it ends in."""
+"""Everything that training needs, read, checked and split once."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import cached_property
-from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from smartai.bundle import Bundle, Calibration, Card
+from smartai.bundle import Bundle, Calibration
 from smartai.calibration.decision import Decision
-from smartai.calibration.thresholds import choose_threshold
 from smartai.cohort.cohort import Cohort
 from smartai.cohort.icd import code_groups, coded
 from smartai.cohort.labels import has_label, patient_keys, read_labels, read_weights
 from smartai.cohort.loading import read_cohort
 from smartai.cohort.tables import column_key
 from smartai.concept_extraction.extractor import Extractor
-from smartai.config import ESTIMATORS, NETWORKS, Settings, ThresholdPolicy, TrainSettings
+from smartai.config import ESTIMATORS, NETWORKS, Settings, TrainSettings
 from smartai.digests import array_digest, value_digest
 from smartai.errors import InputError
-from smartai.models.features import GIVEN_CUIS, RULE_PREFIX, Featurizer
+from smartai.models.features import GIVEN_CUIS, Featurizer
 from smartai.models.sequences import Sequences
 from smartai.models.token_model import TokenModel
 from smartai.progress import log
@@ -30,9 +26,9 @@ from smartai.schema import Array, Floats
 from smartai.screening import Screener, require_form, units_of
 from smartai.tasks import Task, task_named
 from smartai.tasks.rule_model import RuleModel
+from smartai.training.applicability import inherited
 from smartai.training.encoding import encode, shared_tokens
 from smartai.training.splits import SELECTION, TRAINING, VALIDATION, split_encounters
-from smartai.validation.runs import FOLDS, WEIGHTS, save_run
 
 if TYPE_CHECKING:
     from smartai.bundle import Trained
@@ -159,51 +155,6 @@ class Job:
         distinct, position = np.unique(owner[rows], return_inverse=True)
         return Screener(self.task, model, undecided, None, self.settings).raw_scores(units.take(distinct))[position]
 
-    def ranking(self, weights: dict[str, Floats]) -> pd.DataFrame:
-        """Each label's features, from the highest weight down."""
-        names = [name.removeprefix(RULE_PREFIX) for name in self.featurizer.display_names(self.data.tokens)]
-        frames = [pd.DataFrame({"label": label, "feature": names, "weight": w}) for label, w in weights.items()]
-        return pd.concat([frame.sort_values("weight", ascending=False, kind="stable") for frame in frames])
-
-    def save(self, fit: Fit, folder: Path, folds: pd.DataFrame | None = None) -> None:
-        """Score the held-out rows, choose thresholds on the selection split, and write the run."""
-        held_out = np.flatnonzero((self.split != TRAINING) & self.has_text)
-        raw = np.full(self.truth.shape, np.nan)
-        raw[held_out] = self.raw_scores(fit.model, held_out)
-        selection = self.rows(SELECTION)
-        if not len(selection := selection[~np.isnan(raw[selection]).any(axis=1)]):
-            raise InputError("The model gave no readable answer on the selection split. Try another model.")
-        thresholds = {}
-        for i, label in enumerate(self.labels):
-            truth, scores = self.truth[selection, i], raw[selection, i]
-            thresholds[label] = choose_threshold(ThresholdPolicy(), truth, scores, self.weights[selection])
-        train = self.settings.train
-        training = {
-            "smartai": version("smartai-screen"),
-            "settings": train.model_dump(mode="json", exclude={"init", "vectors"}),
-            "fine_tuned": self.start is not None,
-            "encounters": {split: len(self.rows(split)) for split in (TRAINING, SELECTION, VALIDATION)},
-            "cases": {label: int(np.nansum(self.truth[self.rows(TRAINING), i])) for i, label in enumerate(self.labels)},
-            "patients_in_both": self.patients_in_both,
-            **dict.fromkeys(("tokens", "truncated", "leaking_notes"), 0),
-            "timed": bool(self.cohort.notes["hours"].notna().any()),
-            "reading": self.cohort.summary(),
-            **fit.facts,
-        }
-        card = Card(
-            task=self.task.name,
-            labels=self.labels,
-            arch=fit.model.arch,
-            window_hours=self.window_hours,
-            thresholds=thresholds,
-            synthetic=self.cohort.synthetic or bool(self.start and self.start.card.synthetic),
-            weak_labels=self.settings.weak_labels is not None,
-            created=datetime.now(UTC).isoformat(timespec="seconds"),
-            training=training,
-        )
-        tables = {FOLDS: folds, WEIGHTS: self.ranking(fit.weights) if fit.weights else None}
-        save_run(folder, card, fit.model, self.cohort, self.split, self.truth, raw, self.settings, tables)
-
 
 def require_cases(job: Job) -> None:
     name = job.cohort.encounters.name
@@ -224,6 +175,8 @@ def prepare_job(settings: Settings, out: Path) -> Job:
     if settings.notes is None:
         raise InputError("No notes to train on. Give --notes, or set `notes` in smartai.toml.")
     start = Bundle(settings.train.init) if settings.train.init else None
+    if start:
+        settings = settings.model_copy(update={"train": inherited(settings.train, start)})
     task = task_named(start.card.task if start and "task" not in settings.model_fields_set else settings.task)
     chosen = list(dict.fromkeys(map(column_key, settings.labels)))
     labels = chosen or (start.card.labels if start else list(task.labels))

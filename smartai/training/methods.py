@@ -1,45 +1,24 @@
 """From `--arch` to a fitted model, and cross-validation. Each family imports its own heavy libraries."""
 
+import gc
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from smartai.cohort.labels import patient_keys
-from smartai.config import ESTIMATORS, NETWORKS, TrainSettings
-from smartai.errors import InputError
+from smartai.config import NETWORKS
 from smartai.metrics.ranking import macro_auprc
 from smartai.progress import log
+from smartai.training.applicability import is_estimator
 from smartai.training.job import Fit, Job, base_model, require_cases
 from smartai.training.splits import fold_splits
 from smartai.validation.runs import FOLD, columns_of
 
-_ONLY_FOR = {
-    "aux": NETWORKS,
-    "init": NETWORKS,
-    "devices": NETWORKS,
-    "base": ("encoder", "setfit", "llm", "prompt"),
-    "vectors": ("cnn", "dan", "bilstm", "char-lstm"),
-}
-
-
-def check_options(train: TrainSettings) -> None:
-    for name, architectures in _ONLY_FOR.items():
-        if getattr(train, name) and train.arch not in architectures:
-            raise InputError(f"--{name} does not apply to {train.arch}. It is for {', '.join(architectures)}.")
-    if (
-        train.arch in (*NETWORKS, *ESTIMATORS)
-        and "words" not in train.features
-        and (train.vectors or train.clean_posts)
-    ):
-        raise InputError("--vectors and --clean-posts are about words. Add --features words.")
-
 
 def fit(job: Job) -> Fit:
     train = job.settings.train
-    # Over words alone or rule results, logistic regression is the papers' scikit-learn baseline.
-    baseline = train.arch == "logreg" and train.features in ("words", "rules") and not (train.aux or train.init)
-    if train.arch in ESTIMATORS or baseline:
+    if is_estimator(train):
         from smartai.training.classical import fit_estimators
 
         return fit_estimators(job)
@@ -63,6 +42,7 @@ def cross_validate(job: Job, folds: int) -> pd.DataFrame:
     for split, _ in splits:
         require_cases(replace(job, split=split))
     for number, (split, rows) in enumerate(splits, 1):
+        gc.collect()  # Lightning's cycles hold the last fold's tensors
         part = replace(job, split=split)
         raw[rows], fold_of[rows] = part.raw_scores(fit(part).model, rows), number
         log.info(

@@ -22,6 +22,8 @@ _LARGE_SIZES = {
 }
 # A linear model needs an L2 penalty, here per training row. The others have dropout.
 _PENALTIES = {"logreg": 0.3}
+# A concept and its words say the same thing twice, so more of them can go.
+_TOKEN_DROPOUT = {"cuis+words": 0.2}
 _LEARNING_RATES = {"logreg": 0.02, "bow": 0.002, "dan": 0.002, "cnn": 0.002, "transformer": 0.002}
 
 
@@ -76,7 +78,7 @@ def make_plan(train: TrainSettings, vocabulary: int, labels: int, rows: int, tok
         _PENALTIES.get(shape.arch, 0.0) / rows if train.weight_decay is None else train.weight_decay,
         train.seed,
         shape,
-        0.1 if train.token_dropout is None else train.token_dropout,
+        _TOKEN_DROPOUT.get(train.features, 0.1) if train.token_dropout is None else train.token_dropout,
         train.primary_weight,
         train.average_weights,
     )

@@ -1,5 +1,6 @@
 """Optuna search. Processes that run the same command share one study, and a killed search goes on."""
 
+import gc
 import json
 import logging
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ from smartai.models.token_model import TokenModel
 from smartai.progress import log
 from smartai.training.fitting import fit_network
 from smartai.training.job import Fit, Job, prepare_job
+from smartai.training.saving import save_fit
 
 Space = dict[str, Range | list[int | float]]
 _RATE, _DROPOUT = Range(low=2e-4, high=5e-3, log=True), Range(low=0.0, high=0.6)
@@ -113,10 +115,15 @@ def tune(settings: Settings, out: Path) -> dict[str, Any]:
     """Search until the study has enough trials, leave the best run in `out`, and return its settings."""
     if settings.train.arch not in _SPACES:
         raise InputError(f"tune searches {', '.join(_SPACES)}. Train {settings.train.arch} with `smartai train`.")
-    space = settings.tune.space or _SPACES[settings.train.arch]
-    for name in space.keys() - set(_TUNABLE):
+    for name in settings.tune.space.keys() - set(_TUNABLE):
         raise InputError(f"tune.space: '{name}' cannot be tuned. {suggestion(name, _TUNABLE)}")
     job = prepare_job(settings, out)
+    settings = job.settings
+    space = settings.tune.space or _SPACES[settings.train.arch]
+    if job.start:
+        space = {name: options for name, options in space.items() if name not in NetworkSettings.model_fields}
+        if not space:
+            raise InputError("tune.space: has only sizes, which --init fixes. Add learning_rate.")
     key = value_digest([job.data.digest, settings.train.model_dump(), space, settings.tune.sampler])[:24]
 
     def require_replaceable() -> None:
@@ -137,6 +144,7 @@ def tune(settings: Settings, out: Path) -> dict[str, Any]:
     )
     while len(study.get_trials(deepcopy=False, states=_FINISHED)) < settings.tune.trials:
         _run_trial(job, study, space, kept)
+        gc.collect()  # Lightning's cycles hold the trial's tensors
     best = study.best_trial
     folder = kept / str(best.number)
     if not folder.is_dir():  # another machine ran it
@@ -146,5 +154,5 @@ def tune(settings: Settings, out: Path) -> dict[str, Any]:
         model = TokenModel.load(folder, stored, job.featurizer.extractor)
     trials = [{"value": t.value, "state": t.state.name.lower(), **t.params} for t in study.get_trials(states=_FINISHED)]
     require_replaceable()
-    job.save(Fit(model, facts | {"study": key, "trials": trials}), out)
+    save_fit(job, Fit(model, facts | {"study": key, "trials": trials}), out)
     return best.params

@@ -1,6 +1,7 @@
 """A run's scores, on its own validation cohort or on new tables."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -80,15 +81,28 @@ def of_run(run: Run, settings: Settings, new_data: bool) -> Scored:
     )
 
 
-def notes_of(run: Run, scored: Scored, every_version: bool = False) -> tuple[Screener, Cohort]:
-    """The notes behind a scored cohort, row for row. A run's own are read again, and must not have changed."""
-    settings = scored.settings if scored.cohort else run.source_settings(scored.settings)
-    screener = Screener.load(run.bundle, settings)
-    cohort = scored.cohort
-    if cohort is None or every_version:
-        whole = screener.read(settings.notes, settings.encounters, every_version=True)
-        rows = pd.Index(whole.ids).get_indexer(scored.encounters.frame["encounter_id"])
+@dataclass(frozen=True)
+class RunNotes:
+    """The notes behind a scored cohort, row for row, read when first needed. A run's own must not have changed."""
+
+    run: Run
+    scored: Scored
+
+    @cached_property
+    def screener(self) -> Screener:
+        settings = self.scored.settings
+        return Screener.load(self.run.bundle, settings if self.scored.cohort else self.run.source_settings(settings))
+
+    @cached_property
+    def every_version(self) -> Cohort:
+        settings, encounters = self.screener.settings, self.scored.encounters.frame
+        whole = self.screener.read(settings.notes, settings.encounters, every_version=True)
+        rows = pd.Index(whole.ids).get_indexer(encounters["encounter_id"])
         cohort = whole.take(rows) if (rows >= 0).all() and (np.diff(rows) > 0).all() else None
-        if cohort is None or (encounter_keys(cohort.latest_versions()) != scored.encounters.frame[KEY]).any():
+        if cohort is None or (encounter_keys(cohort.latest_versions()) != encounters[KEY]).any():
             raise InputError(f"{settings.notes}: has changed since the run was trained. Name it with --notes.")
-    return screener, cohort if every_version else cohort.latest_versions()
+        return cohort
+
+    @property
+    def latest(self) -> Cohort:
+        return self.scored.cohort or self.every_version.latest_versions()

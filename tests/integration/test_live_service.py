@@ -36,6 +36,12 @@ def test_migrations_merges_and_retention_on_postgres(postgres, monkeypatch):
         assert "smartai_alert_rate" in live.web.get("/metrics").text
 
 
+def test_a_second_service_is_refused(postgres, monkeypatch, tmp_path):
+    test_service.test_a_second_service_on_a_store_is_refused(postgres.url, monkeypatch)
+    with Live(tmp_path, "serve"), pytest.raises(RuntimeError, match="Another service"), Live(tmp_path, "serve"):
+        pass
+
+
 def test_kills_and_a_database_restart_lose_nothing(postgres, tmp_path):
     tables, messages = synthetic_feed(folder := tmp_path / "cohort", 200, "--brief")
     assert survive_kills(folder, tables, messages, 3, postgres.url, lambda: postgres.control("restart")) == (0, 0, 0)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from smartai.cohort.sources.hl7_message import Message
-from smartai.cohort.sources.records import NOT_TEXT, Record, attachment_text
+from smartai.cohort.sources.records import CORRECTS, NOT_TEXT, Record, attachment_text
 from smartai.cohort.tables import SKIPPED
 from smartai.schema import ADDENDUM
 
@@ -69,7 +69,9 @@ def _document(message: Message) -> list[Record]:
     if message.event == "T06" and parent in ("", note_id):
         record["note_id"] = f"{note_id}{ADDENDUM}{message.get('MSH', 10)}"
     replaces = parent if message.event == "T10" and parent != note_id else ""
-    return [record | {"replaces": replaces} | _body(message, message.all("OBX"))]
+    return [
+        record | {"replaces": replaces, CORRECTS: "1" * (message.event == "T08")} | _body(message, message.all("OBX"))
+    ]
 
 
 def _results(message: Message) -> list[Record]:

@@ -12,7 +12,8 @@ from smartai.cohort.sheet import Sheet
 from smartai.cohort.sources.encounter_table import joined_encounters
 from smartai.cohort.sources.hl7 import ENCOUNTER_FIELDS, Update, interpret
 from smartai.cohort.sources.hl7_message import MESSAGE_START, Message
-from smartai.cohort.sources.records import NOTE_FIELDS, Record, record_tables
+from smartai.cohort.sources.records import CORRECTS, NOTE_FIELDS, Record, record_tables
+from smartai.cohort.tables import SKIPPED
 from smartai.config import Settings
 from smartai.errors import InputError
 
@@ -37,6 +38,10 @@ def _raw_messages(path: Path) -> Iterator[bytes]:
     yield rest
 
 
+def _version(note: Record) -> tuple[str, ...]:
+    return note["encounter_id"], note["note_id"], note["time"]
+
+
 @dataclass(frozen=True)
 class Hl7Export:
     """Messages are read in the order of their files' names. The last value given for an encounter stands."""
@@ -44,6 +49,7 @@ class Hl7Export:
     files: list[Path]
     settings: Settings
     _merged: dict[str, str] = field(default_factory=dict)
+    _last_edit: dict[tuple[str, ...], int] = field(default_factory=dict)
 
     def _updates(self) -> Iterator[Update]:
         for path in self.files:
@@ -53,7 +59,8 @@ class Hl7Export:
     def encounters(self) -> Sheet | None:
         known: dict[str, Record] = {}
         patients: dict[str, str] = {}
-        for update in self._updates():
+        for number, update in enumerate(self._updates()):
+            self._last_edit.update({_version(n): number for n in update.notes if n.get(CORRECTS) and n["note_id"]})
             if update.encounter:
                 known.setdefault(update.encounter["encounter_id"], {}).update(update.encounter)
             patients |= update.patient_merges
@@ -70,8 +77,12 @@ class Hl7Export:
             Sheet.of(str(self.files[0]), record_tables(records, fields)), None, None, self.settings
         )
 
+    def _notes(self) -> Iterator[Record]:
+        for number, update in enumerate(self._updates()):
+            for note in update.notes:
+                edited = number < self._last_edit.get(_version(note), 0) and not note.get("cancelled")
+                marks = {SKIPPED: "notes that an edit of the same time corrects"} if edited else {}
+                yield note | marks | {"encounter_id": survivor_of(note["encounter_id"], self._merged)}
+
     def notes(self) -> Iterator[Any]:
-        notes = (note for update in self._updates() for note in update.notes)
-        return record_tables(
-            (n | {"encounter_id": survivor_of(n["encounter_id"], self._merged)} for n in notes), NOTE_FIELDS
-        )
+        return record_tables(self._notes(), NOTE_FIELDS)

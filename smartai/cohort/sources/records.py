@@ -13,6 +13,8 @@ from smartai.errors import InputError
 
 Record = dict[str, str]
 NOTE_FIELDS = ("encounter_id", "note_id", "time", "type", "text", "replaces", "cancelled", SKIPPED)
+# Marks a note that stands in for its version of the same time.
+CORRECTS = "corrects"
 NOT_TEXT = "attachments that hold no text, such as PDFs and links"
 _BATCH_CHARACTERS = 1 << 20
 

@@ -39,7 +39,8 @@ class Server:
             raise InputError("The server's URL must hold no password or query. Put a key in SMARTAI_LLM_KEY.")
         if not is_loopback(host := parts.hostname or "") and host != (settings.allow_host or "").lower():
             raise InputError(
-                f"{url}: is another machine, and would be sent note text. To consent, add --allow-host {host}."
+                f"{url}: is another machine, and would be sent note text. To consent, add --allow-host {host}, "
+                "or set allow_host under [llm]."
             )
         with extra("llm-server"):
             import httpx
