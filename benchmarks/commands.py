@@ -1,38 +1,52 @@
-"""Seconds and peak memory through the command line, start-up included.
+"""Seconds and peak memory of every command, the Python API and the service, start-up included.
 
-python -m benchmarks.commands small | paper | paper_cuis | architectures | cohorts DATA_DIR
+python -m benchmarks.commands small | paper | paper_cuis
 """
 
-import sys
 import tempfile
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from benchmarks.timing import PAPER_VOCABULARY, command, paper_sized, seconds
-from smartai import Screener
+from benchmarks.live import Live, send
+from benchmarks.timing import PAPER_ENCOUNTERS, chosen_job, python, seconds, timed, write_paper_cuis
+from smartai import Extractor, Screener
+from smartai.service.feed import cohort_messages
 
-ARCHITECTURES = ("logreg", "bow", "dan", "cnn", "transformer")
-PAPER_ENCOUNTERS = 55_000
 RECIPE = Path(__file__).parent.parent / "models/cnn-paper.toml"
+NOTE = "Known addict. Drinks a pint of vodka daily and denies heroin."
+API = "import pandas as pd, smartai; notes, encounters = (pd.read_csv(f'{t}.csv') for t in ('notes', 'encounters')); "
 
 
-def timed(folder, *lines):
-    for line in lines:
-        elapsed, megabytes = command(*line.split(), cwd=folder)
-        print(
-            f"| `{line.replace(str(RECIPE), 'models/cnn-paper.toml')}` | {elapsed:.1f} | {megabytes:,.0f} |", flush=True
-        )
+def first_score(folder):
+    """From starting the service to reading its first score."""
+    tables = [pd.read_csv(folder / f"{name}.csv", dtype=str, nrows=1).fillna("") for name in ("notes", "encounters")]
+
+    def start():
+        with tempfile.TemporaryDirectory() as name, Live(Path(name), "serve") as live, live.connect() as connection:
+            assert {send(connection, message) for message in cohort_messages(*tables)} == {"AA"}
+            assert live.get(f"/encounters/{tables[0].encounter_id[0]}")["status"] == "scored"
+
+    return seconds(start)
 
 
 def small(folder):
-    (folder / "note.csv").write_text("text\nKnown addict. Drinks a pint of vodka daily and denies heroin.\n")
-    timed(folder, "--help", "demo", "check note.csv", "extract note.csv --out m.csv", "lint note.csv")
+    """One note, and then the demo's cohort for the commands that need labels."""
+    (folder / "note.csv").write_text(f"text\n{NOTE}\n")
+    (folder / "terms.csv").write_text("term,cui\nsore knee,X1\n")
+    timed(folder, "--help", "init", "demo", "check note.csv", "extract note.csv --out m.csv", "lint note.csv")
     timed(folder, "screen note.csv --out s.csv", "screen note.csv --model smartai-demo/runs/cnn --out s.csv")
-    note = pd.read_csv(folder / "note.csv")
-    for name, screener in (("rules", Screener.from_rules()), ("CNN", Screener.load(folder / "smartai-demo/runs/cnn"))):
-        print(f"Screener.screen, {name}: {1000 * seconds(lambda screener=screener: screener.screen(note), 21):.1f} ms")
+    timed(folder, "sample note.csv --n 1 --out r.csv", "kappa r.csv r.csv", "vocab build --table terms.csv --out v")
+    timed(folder, "explain --model smartai-demo/runs/cnn --notes note.csv --encounter 1")
+    print(f"serve, to its first score: {first_score(folder / 'smartai-demo'):.1f} s")
+    note, extractor = pd.read_csv(folder / "note.csv"), Extractor()
+    calls = {
+        "Screener.screen, rules": Screener.from_rules().screen,
+        "Screener.screen, CNN": Screener.load(folder / "smartai-demo/runs/cnn").screen,
+        "Extractor.extract": extractor.extract,
+    }
+    for name, call in calls.items():
+        print(f"{name}: {1000 * seconds(lambda call=call: call(note), 21):.1f} ms")
 
 
 def paper(folder):
@@ -42,59 +56,21 @@ def paper(folder):
         cohort = folder / str(size)
         print(f"{(cohort / 'notes.csv').stat().st_size / 1e6:,.0f} MB of notes")
         timed(cohort, "extract notes.csv --out mentions.parquet", "screen notes.csv --out scores.csv")
-    timed(
-        cohort,
-        f"train --config {RECIPE} --epochs 5 --out run",
-        "calibrate --model run",
-        "report --model run --explain 200",
-    )
-    timed(cohort, "screen notes.csv --model run --out scores.csv", "check notes.csv")
-    timed(cohort, "evaluate --model run --no-replay", "bias-report --model run")
+    timed(cohort, "check notes.csv", "sample notes.csv --n 200 --out review.csv")
+    timed(cohort, f"train --config {RECIPE} --epochs 5 --out run", "calibrate --model run", "report --model run")
+    timed(cohort, "evaluate --model run", "bias-report --model run", "explain --model run")
+    timed(cohort, "tune --arch logreg --trials 3 --epochs 5 --out tuned", "compare run tuned")
+    timed(cohort, "screen notes.csv --model run --out scores.csv", "vocab suggest notes.csv --out words.csv")
+    timed(cohort, "screen notes.csv --model run --out scores.csv --evidence evidence.csv")
+    call = "smartai.Screener.load('run').screen(notes, encounters)"
+    print("Screener.screen on DataFrames: {:.1f} s, {:,.0f} MB".format(*python("-c", API + call, cwd=cohort)))
 
 
 def paper_cuis(folder):
-    """Synthetic notes hold few distinct concepts, so this cohort is lists of CUIs of the paper's number and variety."""
-    rng, names = np.random.default_rng(0), np.array([f"C{i:07} " for i in range(PAPER_VOCABULARY)], "S9")
-    (ids, bounds), labels = paper_sized(rng, PAPER_ENCOUNTERS), {}
-    (folder / "cuis").mkdir()
-    for row in range(PAPER_ENCOUNTERS):
-        (folder / f"cuis/{row}.txt").write_bytes(names[own := ids[bounds[row] : bounds[row + 1]]].tobytes())
-        labels[row] = [row, *(int(cui in own) for cui in (3000, 4000, 5000))]
-    pd.DataFrame(labels.values(), columns=["encounter_id", "alcohol", "opioid", "non_opioid"]).to_csv(
-        folder / "labels.csv", index=False
-    )
-    print(f"{len(ids):,} CUIs")
-    del ids
-    timed(
-        folder,
-        f"train --notes cuis --encounters labels.csv --config {RECIPE} --epochs 5 --out run",
-        "calibrate --model run",
-        "report --model run --explain 200",
-    )
-
-
-def architectures(folder):
-    """One epoch of each on encounters of the paper's length."""
-    command("synth", "--encounters", 2000, "--out", cohort := folder / "cohort")
-    for arch in ARCHITECTURES:
-        timed(
-            cohort, f"train --arch {arch} --epochs 1 --out {arch}", f"screen notes.csv --model {arch} --out scores.csv"
-        )
-
-
-def cohorts(folder, data):
-    """Every SMART-AI architecture from concepts alone, beside TF-IDF."""
-    for name, labels in (("neiss", "alcohol,drug"), ("overdose_deaths", "alcohol,opioid,non_opioid")):
-        for number, options in enumerate(("logreg --features words", *ARCHITECTURES, "cnn --features cuis+words")):
-            notes, run = Path(data).resolve() / f"{name}.csv", folder / f"{name}{number}"
-            command("train", "--notes", notes, "--labels", labels, "--out", run, "--arch", *options.split())
-            command("compare", run, "--out", folder / "compared.csv")
-            areas = pd.read_csv(folder / "compared.csv").query("metric == 'auprc' and label != 'macro'").value
-            print(f"| {name} | {options} | {' | '.join(f'{area:.3f}' for area in areas)} |", flush=True)
+    write_paper_cuis(folder)
+    timed(folder, f"train --notes cuis --encounters labels.csv --config {RECIPE} --epochs 5 --out run")
+    timed(folder, "calibrate --model run", "report --model run")
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as name:
-        {job.__name__: job for job in (small, paper, paper_cuis, architectures, cohorts)}[sys.argv[1]](
-            Path(name), *sys.argv[2:]
-        )
+    chosen_job(small, paper, paper_cuis)

@@ -2,13 +2,17 @@
 
 import subprocess
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from smartai.cohort.text_store import bounds_of
 from smartai.models.sequences import Sequences
 
+PAPER_ENCOUNTERS = 55_000
 PAPER_VOCABULARY = 37_317
 PAPER_MEAN_LENGTH = 1_488
 
@@ -49,6 +53,18 @@ def python(*arguments, cwd=None):
     return time.perf_counter() - start, int(process.stdout) / 1024
 
 
+def timed(folder, *lines):
+    for line in lines:
+        elapsed, megabytes = command(*line.split(), cwd=folder)
+        print(f"| `{line}` | {elapsed:.1f} | {megabytes:,.0f} |", flush=True)
+
+
+def chosen_job(*jobs):
+    """Run the one that the command line names, in an empty folder."""
+    with tempfile.TemporaryDirectory() as name:
+        {job.__name__: job for job in jobs}[sys.argv[1]](Path(name), *sys.argv[2:])
+
+
 def paper_sized(rng, count, lengths=None):
     """Zipf-distributed CUIs, in sequences of log-normal length cut at 12,000."""
     if lengths is None:
@@ -56,3 +72,17 @@ def paper_sized(rng, count, lengths=None):
     frequencies = 1 / np.arange(1, PAPER_VOCABULARY + 1)
     ids = rng.choice(PAPER_VOCABULARY, int(np.sum(lengths)), p=frequencies / frequencies.sum())
     return Sequences(ids.astype(np.int32), bounds_of(lengths))
+
+
+def write_paper_cuis(folder):
+    """Synthetic notes hold few distinct concepts, so this cohort is lists of CUIs of the paper's number and variety."""
+    rng, names = np.random.default_rng(0), np.array([f"C{i:07} " for i in range(PAPER_VOCABULARY)], "S9")
+    (ids, bounds), labels = paper_sized(rng, PAPER_ENCOUNTERS), {}
+    (folder / "cuis").mkdir()
+    for row in range(PAPER_ENCOUNTERS):
+        (folder / f"cuis/{row}.txt").write_bytes(names[own := ids[bounds[row] : bounds[row + 1]]].tobytes())
+        labels[row] = [row, *(int(cui in own) for cui in (3000, 4000, 5000))]
+    pd.DataFrame(labels.values(), columns=["encounter_id", "alcohol", "opioid", "non_opioid"]).to_csv(
+        folder / "labels.csv", index=False
+    )
+    print(f"{len(ids):,} CUIs")

@@ -223,3 +223,12 @@ def test_the_synthetic_cohort(smartai, trained):
     assert last_year == pytest.approx(0.06, abs=0.018)
     assert cohort.counts["notes filed more than 24 hours after admission"] > 0
     assert cohort.synthetic
+
+
+def test_a_row_of_totals_is_no_encounter_and_a_full_stop_no_other_sex(tmp_path):
+    path = tmp_path / "notes.csv"
+    path.write_text("encounter_id,sex,alcohol,text\n1,Female.,1,a\n2,M,1,b\nTotal,,2,\n\n")
+    encounters = read_cohort(path, None, Settings(), None).encounters
+    assert sex_groups(encounters).tolist() == ["Female", "Male"]
+    path.write_text("encounter_id,text\n1,a\nTotal,b\n")
+    assert texts(path) == [("1", "a"), ("Total", "b")]

@@ -25,7 +25,8 @@ _ANOTHER_RACE = re.compile(r"asian(?<!caucasian)|indian|native|pacific|multi|mor
 
 def _by_spelling(text: pd.Series, group: Callable[[str], str]) -> Array:
     codes, spellings = pd.factorize(text)
-    return np.asarray(np.array([group(normalize("NFKC", spelling).lower()) for spelling in spellings], object)[codes])
+    plain = (normalize("NFKC", spelling).lower().strip(".,;:*'\" ") for spelling in spellings)
+    return np.asarray(np.array(list(map(group, plain)), object)[codes])
 
 
 def _not_given(text: str) -> bool:

@@ -104,6 +104,12 @@ def _given_encounters(encounters: Source | None, opened: Opened) -> Sheet | None
     return replace(table, frame=table.frame.merge(own.frame[lacking], how="left", on="encounter_id").fillna(""))
 
 
+def _release_memory(notes: int) -> None:
+    """Arrow's allocator would keep what each step freed, which is several times the size of the index."""
+    if notes > 50_000:
+        pa.default_memory_pool().release_unused()
+
+
 def read_cohort(
     notes: Source,
     encounters: Source | None,
@@ -129,6 +135,7 @@ def read_cohort(
         parts.append(pa.table({**{column: batch[column] for column in kept}, **stored}))
     sheet = Sheet.of(name, parts)
     del parts
+    _release_memory(len(sheet))
     unowned = (sheet.text("encounter_id") == "").to_numpy()
     if opened.kind == "table" or unowned.all():
         sheet.refuse(unowned, "encounter_id", "is not an id", "Fill it in.")
@@ -142,7 +149,11 @@ def read_cohort(
         table = Sheet(table.name, table.frame.merge(rolled, how="left", on="encounter_id").fillna(""))
     cohort = windowed(sheet, table, store, opened.settings, window_hours)
     cohort = replace(cohort, counts=dict(skipped) | cohort.counts, holds_concepts=opened.holds_concepts)
-    return cohort if every_version else cohort.latest_versions()
+    del sheet
+    _release_memory(len(cohort.notes))
+    cohort = cohort if every_version else cohort.latest_versions()
+    _release_memory(len(cohort.notes))
+    return cohort
 
 
 def windowed(notes: Sheet, encounters: Sheet, store: TextStore, settings: Settings, limit: float | None) -> Cohort:

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from smartai.cohort.formats import raw_batches
 from smartai.config import Settings
 from smartai.errors import InputError
+from smartai.progress import log
 from smartai.schema import NOTE_COLUMNS
 from smartai.table_files import FORMULA_START
 
@@ -55,7 +56,7 @@ def read_batches(source: Source, needs: Sequence[str], settings: Settings, role:
         for table, first_row, from_sheet in raw_batches(part, settings, score):
             table = _named(table, our_names(table.column_names, settings), needs, name, first_row)
             if from_sheet:
-                table = _without_empty_rows(table)
+                table = _without_total(_without_empty_rows(table), name)
             rows += len(table)
             if len(table):
                 yield table
@@ -114,3 +115,12 @@ def _without_empty_rows(table: Any) -> Any:
     for name in table.column_names[:-1]:
         empty &= pc.binary_length(table[name]).to_numpy() == 0
     return table.filter(~empty) if empty.any() else table
+
+
+def _without_total(table: Any, origin: str) -> Any:
+    """A spreadsheet's closing row of sums, which has `Total` for an id."""
+    for last in table[-1:].to_pylist() if table.column_names[0] in _ID_COLUMNS else ():
+        if re.fullmatch(r"(grand )?totals?:?|sum:?", last[table.column_names[0]], re.I) and not last.get("text"):
+            log.info(f"Left out: {origin}, row {last[ROW]}, which holds totals.")
+            return table[:-1]
+    return table
