@@ -67,6 +67,8 @@ def main(arguments: list[str] | None = None) -> None:
     # Searching the libraries' objects for garbage, while they load and again at exit, took a third of a short command.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    # torch then asks Linux for huge pages, which makes a fresh gradient several times quicker to fill.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     # Ending by exception lets half-written files be removed.

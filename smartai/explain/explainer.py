@@ -110,8 +110,9 @@ class Explainer:
         kept = np.flatnonzero(ids >= 0)
         distinct, models = self.local_models(ids[kept], count, self.seed)
         reruns = [self.local_models(ids[kept], count, self.seed + n + 1)[1] for n in range(_RERUNS)]
-        note = found.reading.note_of(found.first[kept])
-        located = found.reading.located(found.first[kept], found.last[kept], note)
+        reading = found.read()
+        note = reading.note_of(found.first[kept])
+        located = reading.located(found.first[kept], found.last[kept], note)
         spans = {
             "feature": pd.factorize(ids[kept])[0],
             "note": note,

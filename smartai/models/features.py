@@ -1,8 +1,8 @@
 """Notes as named tokens: concepts with their assertion, words, both in the order written, or rule results."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from smartai.cohort.cohort import NoteBatch
 from smartai.cohort.sources.note_files import ASSERTION_LETTERS
 from smartai.concept_extraction.extractor import Extractor
 from smartai.concept_extraction.reading import Reading
-from smartai.concept_extraction.tokens import span_texts
+from smartai.concept_extraction.tokens import span_texts, tokenize
 from smartai.models.cleaning import cleaned
 from smartai.models.sequences import Sequences
 from smartai.schema import Array
@@ -38,14 +38,14 @@ _STATE_SLOTS = 16
 
 
 class NoteTokens(NamedTuple):
-    """For each note, ids into `names`; for each id, the engine's tokens that it spans."""
+    """For each note, ids into `names`; for each id, the engine's tokens that it spans in what `read` gives."""
 
     sequences: Sequences
     names: list[str]
     first: Array
     last: Array
     leaking_notes: Array
-    reading: Reading
+    read: Callable[[], Reading]
 
     def by_encounter(self, bounds: Array) -> Sequences:
         return Sequences(self.sequences.ids, self.sequences.bounds[bounds])
@@ -54,6 +54,12 @@ class NoteTokens(NamedTuple):
 def _encoded(values: Any) -> tuple[Array, Any]:
     encoded = values.dictionary_encode()
     return np.asarray(encoded.indices), encoded.dictionary
+
+
+def _named(cuis: Any, states: Array, names: Sequence[str]) -> list[str]:
+    """State 0 is none, and state `n` is `names[n - 1]`."""
+    suffixes = np.array(["", *(f"|{name}" for name in names)], object)
+    return list(cuis.to_numpy(zero_copy_only=False) + suffixes[states])
 
 
 @dataclass(frozen=True)
@@ -69,9 +75,7 @@ class Featurizer:
             state[reading.flags & self.extractor.rules.flags.get(STATES[number - 1], 0) != 0] = number
         ids, codes = _encoded(pa.array(reading.entries.astype(np.int64) * _STATE_SLOTS + state))
         entries, states = np.divmod(np.asarray(codes), _STATE_SLOTS)
-        suffixes = ["", *(f"|{name}" for name in STATES)]
-        cuis = reading.concepts["cui"].take(entries).to_pylist()
-        return ids, [cui + suffixes[state] for cui, state in zip(cuis, states.tolist(), strict=True)]
+        return ids, _named(reading.concepts["cui"].take(entries), states, STATES)
 
     @cached_property
     def _rules(self) -> RuleModel:
@@ -85,17 +89,18 @@ class Featurizer:
         once = np.sort(np.unique(encounter * len(self._rules.items) + rule, return_index=True)[1])
         sequences = Sequences(rule[once].astype(np.int32), np.searchsorted(first[once], reading.tokens.bounds))
         names = [RULE_PREFIX + item.name for item in self._rules.items]
-        return NoteTokens(sequences, names, first[once], last[once], once[:0], reading)
+        return NoteTokens(sequences, names, first[once], last[once], once[:0], lambda: reading)
 
     def _given_concepts(self, batch: NoteBatch) -> NoteTokens:
         """The notes are lists of CUIs, each of which the tokenizer reads as its letters and its digits."""
-        reading = self.extractor.read(batch.texts)
-        first = np.arange(0, len(reading.tokens.hash), 2, dtype=np.int32)
-        ids, written = _encoded(span_texts(reading.tokens, first, first + 2))
-        states = {letter: f"|{name}" for name, letter in ASSERTION_LETTERS.items() if self.assertion_in_token}
-        names = [cui[-8:].upper() + states.get(cui[:-8], "") for cui in written.to_pylist()]
-        sequences = Sequences(np.require(ids, np.int32, "W"), reading.tokens.bounds // 2)
-        return NoteTokens(sequences, names, first, first + 2, first[:0], reading)
+        tokens = tokenize(batch.texts)
+        first = np.arange(0, len(tokens.hash), 2, dtype=np.int32)
+        ids, written = _encoded(span_texts(tokens, first, first + 2))
+        letters = pc.index_in(pc.utf8_slice_codeunits(written, 0, -8), pa.array(["", *ASSERTION_LETTERS.values()]))
+        cuis = pc.ascii_upper(pc.utf8_slice_codeunits(written, -8))
+        names = _named(cuis, np.asarray(letters) * self.assertion_in_token, list(ASSERTION_LETTERS))
+        sequences = Sequences(np.require(ids, np.int32, "W"), tokens.bounds // 2)
+        return NoteTokens(sequences, names, first, first + 2, first[:0], partial(self.extractor.read, batch.texts))
 
     def tokens(self, batch: NoteBatch) -> NoteTokens:
         """Screening scores written in a note are left out, since labels are made from them."""
@@ -126,7 +131,7 @@ class Featurizer:
             kept = hidden[first] == 0
             ids, first, last = ids[kept], first[kept], last[kept]
         sequences = Sequences(np.require(ids, np.int32, "W"), np.searchsorted(first, reading.tokens.bounds))
-        return NoteTokens(sequences, names, first, last, np.unique(reading.note_of(leaks.first)), reading)
+        return NoteTokens(sequences, names, first, last, np.unique(reading.note_of(leaks.first)), lambda: reading)
 
     def sequences(self, batch: NoteBatch) -> tuple[Sequences, list[str]]:
         """Each encounter's ids, and their names. A note that several encounters share, as in a replay, is read once."""

@@ -50,7 +50,7 @@ def occlusion_evidence(
     names = model.featurizer.display_names([model.tokens[row[2]] for row in rows])
     return evidence_table(
         batch,
-        found.reading,
+        found.read(),
         found.first[positions],
         found.last[positions],
         label=[model.labels[row[1]] for row in rows],

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -72,7 +73,7 @@ class TokenModel:
 
     def codes(self, names: list[str]) -> Array:
         """Each name's id in this model, or -1."""
-        return np.array([self._index.get(name, -1) for name in names], np.int32)
+        return np.fromiter(map(self._index.get, names, repeat(-1)), np.int32, len(names))
 
     def prepare(self, batch: NoteBatch, evidence: bool = False) -> Prepared:
         found = self.featurizer.tokens(batch) if evidence else None

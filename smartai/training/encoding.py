@@ -1,6 +1,8 @@
 """A whole cohort as token sequences, cached so that a second model starts at once."""
 
 import json
+from collections import defaultdict
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 from zipfile import BadZipFile
@@ -35,11 +37,11 @@ def _extract(cohort: Cohort, featurizer: Featurizer, workers: int | None, digest
         found = featurizer.tokens(batch)
         return found.by_encounter(batch.bounds), found.names, len(found.leaking_notes)
 
-    index: dict[str, int] = {}
+    index = defaultdict[str, int](count().__next__)
     ids, lengths, leaks = bytearray(), [], 0
     with progress("Extracting", len(cohort.encounters)) as advance:
         for sequences, names, leaking in map_in_order(tokens, cohort.batches(), workers):
-            codes = np.array([index.setdefault(name, len(index)) for name in names], np.int32)
+            codes = np.fromiter(map(index.__getitem__, names), np.int32, len(names))
             ids += codes[sequences.ids].data
             lengths.append(sequences.lengths)
             leaks += leaking
@@ -95,7 +97,7 @@ def shared_tokens(encoded: Encoded, rows: Array, patients: Array, fewest_for_a_w
         counts += np.bincount(bags(piece, len(counts))[0].ids, minlength=len(counts))
     return sorted(
         name
-        for name, count in zip(encoded.names, counts.tolist(), strict=True)
+        for name, patients in zip(encoded.names, counts.tolist(), strict=True)
         if name != WORD_PREFIX
-        and count >= (fewest_for_a_word if name.startswith(WORD_PREFIX) else _FEWEST_PATIENTS_FOR_A_CONCEPT)
+        and patients >= (fewest_for_a_word if name.startswith(WORD_PREFIX) else _FEWEST_PATIENTS_FOR_A_CONCEPT)
     )

@@ -16,7 +16,8 @@ from smartai.errors import InputError
 
 # In a list of CUIs, a letter before one gives its assertion. The original tool knew only `n`.
 ASSERTION_LETTERS = {"other_person": "f", "hypothetical": "i", "negated": "n", "uncertain": "u", "historical": "h"}
-_CUI = re.compile(r"[finuh]?[Cc]\d{7}")
+_CUI = re.compile(r"[finuh]?[Cc][0-9]{7}")
+_CUI_LIST = re.compile(rf"\s*+(?:{_CUI.pattern}(?:\s++|\Z))*+")
 _ENDINGS = re.compile(r"(\.(txt|text|rtf|html?|xmi|xml|gz|bz2|zst))+$", re.I)
 
 
@@ -29,7 +30,7 @@ class Annotation(NamedTuple):
 
 
 def is_cui_list(text: str) -> bool:
-    return all(map(_CUI.fullmatch, text.split()))
+    return bool(_CUI_LIST.fullmatch(text))
 
 
 def read_xmi(path: Path) -> tuple[str, list[Annotation]]:
