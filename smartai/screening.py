@@ -16,7 +16,7 @@ from smartai.cohort.cohort import Cohort, NoteBatch
 from smartai.cohort.loading import read_cohort
 from smartai.cohort.sheet import Sheet
 from smartai.cohort.tables import Source, column_key
-from smartai.config import Settings
+from smartai.config import Settings, TrainSettings
 from smartai.digests import value_digest
 from smartai.errors import InputError
 from smartai.fairness.groups import group_of
@@ -104,10 +104,13 @@ class Screener:
         )
 
     @classmethod
-    def from_rules(cls, task: str = "misuse", settings: Settings | None = None, keywords: bool = False) -> "Screener":
+    def from_rules(
+        cls, task: str | None = None, settings: Settings | None = None, keywords: bool = False
+    ) -> "Screener":
         """A task's rules, which need no training. `keywords` is the stigma paper's baseline."""
-        chosen, settings = task_named(task), settings or Settings()
-        if keywords and task != "stigma":
+        settings = settings or Settings()
+        chosen = task_named(task or settings.task)
+        if keywords and chosen.name != "stigma":
             raise InputError("The keyword baseline is for the stigma task. Add --task stigma.")
         model = RuleModel.of_task(chosen, settings, "keywords" * keywords)
         calibration = Calibration(dict.fromkeys(chosen.labels, Decision(None, model.threshold)))
@@ -122,11 +125,13 @@ class Screener:
         )
 
     @classmethod
-    def from_llm(cls, name: str, task: str = "misuse", settings: Settings | None = None) -> "Screener":
+    def from_llm(cls, name: str, task: str | None = None, settings: Settings | None = None) -> "Screener":
         """A prompted language model: a Hugging Face name, a folder, or an OpenAI-compatible server's URL."""
         from smartai.models.language.prompted import prompted_model
 
-        chosen, settings = task_named(task), settings or Settings()
+        # Nothing is trained here, so a site's cleaning of posts must not take the negation out of its notes.
+        settings = (settings or Settings()).model_copy(update={"train": TrainSettings()})
+        chosen = task_named(task or settings.task)
         labels = list(dict.fromkeys(map(column_key, settings.labels))) or list(chosen.labels)
         model = prompted_model(name, chosen, labels, settings)
         calibration = Calibration(dict.fromkeys(labels, Decision(None, 0.5)))

@@ -94,15 +94,15 @@ def screen(
     encounters: Any = None,
     *,
     model: Path | str | None = None,
-    task: str = "misuse",
+    task: str | None = None,
     settings: Settings | None = None,
 ) -> Any:
     """The scores table as a Spark DataFrame, from a run or bundle on the driver or else from the task's rules."""
     from pyspark.sql import functions as sql
 
     settings = settings or Settings()
-    packed = _packed(settings, model)
-    local = _unpacked(packed, task)[0]
+    packed, name = _packed(settings, model), task or settings.task
+    local = _unpacked(packed, name)[0]
     rows = _named(notes, settings, "notes", "encounter_id", "text").withColumn(
         "_order", sql.monotonically_increasing_id()
     )
@@ -121,7 +121,7 @@ def screen(
     shipped = notes.sparkSession.sparkContext.broadcast(packed)
 
     def work(batches: Iterator[Any]) -> Iterator[pd.DataFrame]:
-        screener = _unpacked(shipped.value, task)[0]
+        screener = _unpacked(shipped.value, name)[0]
         for chunk in _whole_units(batches):
             yield screener.screen(chunk, chunk[about].drop_duplicates("_row_id") if about else None)
 
@@ -134,10 +134,13 @@ def extract(notes: Any, *, settings: Settings | None = None) -> Any:
     settings = settings or Settings()
     packed = _packed(settings, None)
     rows = _named(notes, settings, "notes", "encounter_id", "note_id", "text")
+    if together := "cancelled" in rows.columns:
+        rows = rows.withColumn("_unit", rows["encounter_id"]).repartition("_unit").sortWithinPartitions("_unit")
     shipped, one = notes.sparkSession.sparkContext.broadcast(packed), Settings(workers=1)
 
     def work(batches: Iterator[Any]) -> Iterator[pd.DataFrame]:
         extractor = _unpacked(shipped.value, "extractor")[0]
-        return (extractor.extract(batch.to_pandas(), one) for batch in batches)
+        chunks = _whole_units(batches) if together else (batch.to_pandas() for batch in batches)
+        return (extractor.extract(chunk, one) for chunk in chunks)
 
     return _mapped(rows, work, _unpacked(packed, "extractor")[0].extract(_PROBE))

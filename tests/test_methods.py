@@ -237,7 +237,9 @@ def test_a_failed_run_resumes_without_asking_again(smartai, server):
 
 
 def test_the_cascade_sends_only_candidate_sentences(server):
-    screener = Screener.from_llm(server.url, "drugs", Settings(labels=["heroin"]))
+    screener = Screener.from_llm(
+        server.url, settings=Settings(task="drugs", labels=["heroin"], train={"clean_posts": True})
+    )
     scores = screener.screen(pd.DataFrame({"text": ["Knee pain. Uses heroin daily. Lives alone.", "Knee pain."]}))
     assert server.asked == ["<text>Uses heroin daily.</text>\nHas the patient used heroin?"]
     assert scores.heroin_score.tolist() == pytest.approx([0.25, 0])

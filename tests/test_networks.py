@@ -121,7 +121,7 @@ def test_the_transformer_matches_stock_layers_when_it_trains_on_winners_only(lay
 
 
 def test_a_product_of_many_rows_matches_linear():
-    layer, rows = Linear(24, 10), torch.randn(40, 30, 24)
+    layer, rows = Linear(24, 10), torch.randn(80, 30, 24)
     expected = torch.nn.functional.linear(rows, layer.weight, layer.bias)
     torch.testing.assert_close(
         with_gradients(layer, layer(rows)), with_gradients(layer, expected), atol=1e-4, rtol=1e-4

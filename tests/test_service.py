@@ -370,3 +370,10 @@ def test_a_second_service_on_a_store_is_refused(store, monkeypatch):
     with claim.claimed(second):
         first.dispose()
     second.dispose()
+
+
+def test_an_edit_of_a_replacement_does_not_bring_back_the_original(live):
+    live.send("T02", text=HEROIN)
+    for event in ("T10", "T08"):
+        live.send(event, note="N2", parent="N1", time="202403011300", text=f"Knee pain, {event}.")
+    assert live.scores()["opioid_flag"] == 0

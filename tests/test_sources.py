@@ -207,6 +207,31 @@ def test_an_edit_under_the_same_time_replaces_its_note_as_in_the_service(tmp_pat
     assert texts(tmp_path / "feed.hl7") == [("V1", "Denies heroin")]
 
 
+def test_an_edit_keeps_a_replacement_and_a_resent_original_stays_corrected(tmp_path):
+    later = {"note": "N2", "time": "202403011300"}
+    feed = [message("T02", text="old"), message("T10", parent="N1", text="new", **later)]
+    (tmp_path / "feed.hl7").write_text("".join([*feed, message("T08", text="edited", **later), *feed]))
+    assert texts(tmp_path / "feed.hl7") == [("V1", "edited")]
+
+
+def test_merging_back_undoes_a_merge(tmp_path):
+    merges = [message("A42", encounter=new, extra=[f"MRG|||||{old}"]) for old, new in ("12", "21", "34")]
+    (tmp_path / "feed.hl7").write_text("".join([message("T02", encounter="1", text="note"), *merges]))
+    assert texts(tmp_path / "feed.hl7") == [("1", "note")]
+
+
+def test_extraction_leaves_out_cancelled_notes_and_follows_merges(tmp_path, extractor):
+    feed = [
+        message("T02", text="heroin"),
+        message("T06", text="fentanyl"),
+        message("T02", note="N2", text="cocaine"),
+        message("T11"),
+        message("A42", encounter="V2", extra=["MRG|||||V1"]),
+    ]
+    (tmp_path / "feed.hl7").write_text("".join(feed))
+    assert extractor.extract(tmp_path / "feed.hl7")[["encounter_id", "text"]].to_numpy().tolist() == [["V2", "cocaine"]]
+
+
 def test_hl7_offsets_and_dates(tmp_path):
     path = tmp_path / "feed.hl7"
     path.write_text(message("T02", time="202403020945-0030", admitted="202403011000+0000", text="15 minutes late"))

@@ -141,6 +141,13 @@ def test_options_that_a_model_cannot_use(smartai, refused, small):
     assert (facts["settings"]["features"], set(facts["trials"][0])) == ("words", {"value", "state", "learning_rate"})
 
 
+def test_fine_tuning_never_validates_on_what_fitted_its_start(smartai, refused, small):
+    train_small(smartai, "--out", "a")
+    train_small(smartai, "--init", "a", "--seed", 1, "--out", "b")
+    assert held_out("a").encounter_id.tolist() == held_out("b").encounter_id.tolist()
+    assert "Drop --folds" in refused("train", "--notes", "small.csv", "--init", "a", "--folds", 2)
+
+
 def test_weak_labels_and_truncation_are_recorded(smartai, project):
     Path("short.toml").write_text("[train]\nmax_tokens = 150\n")
     messages = smartai(

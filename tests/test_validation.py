@@ -205,3 +205,22 @@ def test_the_report_can_be_passed_around(smartai, project):
     assert all(count % 5 == 0 and count != 5 for count in counts)
     assert "&lt;11" in text
     assert "Trained on synthetic data" in text
+
+
+def test_body_weight_is_not_taken_for_a_sampling_weight(smartai, refused):
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": [0, 1] * 50, "x_score": random.random(100), "Weight": random.normal(80, 15, 100)})
+    rows.to_csv("scores.csv", index=False)
+    assert "body weight" in refused("evaluate", "--scores", "scores.csv", "--out", "e")
+    Path("smartai.toml").write_text('[columns]\nbody_weight = "weight"')
+    assert "sampling weights" not in smartai("evaluate", "--scores", "scores.csv", "--out", "e").err
+    Path("smartai.toml").unlink()
+    rows.assign(stratum="a").to_csv("scores.csv", index=False)
+    assert "sampling weights" in smartai("evaluate", "--scores", "scores.csv", "--out", "e").err
+
+
+def test_weak_labels_on_a_runs_own_cohort(smartai, project):
+    for out, options in (("screened", []), ("coded", ["--weak-labels", "icd"])):
+        smartai("evaluate", "--no-replay", *options, "--out", out)
+    screened, coded = (metrics(out).query("metric == 'cases'").value.tolist() for out in ("screened", "coded"))
+    assert screened != coded

@@ -48,6 +48,8 @@ def scored_cohort(
         run = Run.named_or_newest(model, settings)
         scored = of_run(run, settings, is_new_data(settings, notes, encounters))
     scored.reportable()
+    if (scored.weights != 1).any():
+        log.info("Every figure uses the sampling weights in the column 'weight'.")
     for notice in scored.notices:
         log.warning(notice)
     return run, scored

@@ -38,11 +38,16 @@ def run(
         raise InputError("Give --encounter or --n, not both.")
     settings = options.settings_of(locals())
     trained = Run.named_or_newest(model, settings)
-    settings = settings if is_new_data(settings, notes, encounters) else trained.source_settings(settings)
+    new_data = is_new_data(settings, notes, encounters)
+    settings = settings if new_data else trained.source_settings(settings)
     screener = Screener.load(trained.bundle, settings)
     cohort, explainer = screener.read(settings.notes, settings.encounters), Explainer(screener, samples, seed or 0)
     notices = [SYNTHETIC_NOTICE] * trained.card.synthetic
     if encounter is None:
+        if not new_data:
+            cohort = cohort.take((trained.splits_of(cohort) == "validation").nonzero()[0])
+            if not len(cohort.encounters):
+                raise InputError(f"{settings.notes}: has none of the run's validation cohort. Name it with --notes.")
         sample = explainer.sample(cohort, n or DEFAULT_SAMPLE)
         name, weights = "sample", sample.top()
         page = Page("Explanation", trained.name, [sample_section(sample, Numbers())], notices)

@@ -50,7 +50,10 @@ Aux = Annotated[str | None, typer.Option(metavar="icd", help="Also learn groups 
 Init = Annotated[Path | None, typer.Option(metavar="RUN", help="Fine-tune this model.")]
 Epochs = Annotated[int | None, typer.Option(help="At most this many.")]
 Devices = Annotated[int | None, typer.Option(help="GPUs, or processes without one. Default: every GPU.")]
-Prompt = Annotated[str | None, typer.Option(help="zero-shot, few-shot, guideline (the default) or retrieval.")]
+Prompt = Annotated[
+    str | None,
+    typer.Option(help="zero-shot, few-shot, guideline or retrieval. Default: guideline, or for LoRA zero-shot."),
+]
 Cascade = Annotated[bool | None, typer.Option(help="Ask only about candidate sentences. Default: for drugs.")]
 LlmModel = Annotated[str | None, typer.Option(metavar="NAME", help="Which of a server's models.")]
 AllowHost = Annotated[str | None, typer.Option(metavar="HOST", help="Consent to send note text to this host.")]

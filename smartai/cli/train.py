@@ -28,10 +28,9 @@ _TRAINING = (
 def training_settings(given: dict[str, Any], **tables: Any) -> "Settings":
     settings = options.settings_of(given, train={name: given.get(name) for name in _TRAINING}, **tables)
 
-    from smartai.training.applicability import check_settings, say_ignored
+    from smartai.training.applicability import check_settings
 
     check_settings(settings.train)
-    say_ignored(settings.train, [name for name, value in given.items() if value is not None])
     return settings
 
 
@@ -77,16 +76,19 @@ def run(
     config: options.Config = None,
 ) -> None:
     """Train a model, and print its run's folder. After a kill, the same command resumes."""
+    given = dict(locals())
     settings = training_settings(
-        locals(), llm={"prompt": prompt, "cascade": cascade, "model": llm_model, "allow_host": allow_host}
+        given, llm={"prompt": prompt, "cascade": cascade, "model": llm_model, "allow_host": allow_host}
     )
     from smartai.cli.screeners import resumable_answers
     from smartai.cli.terminal import print_rule_ranking
     from smartai.files import require_unused
+    from smartai.training.applicability import say_ignored
     from smartai.training.job import prepare_job
     from smartai.training.methods import cross_validate, fit
     from smartai.training.saving import feature_ranking, save_fit
 
+    say_ignored(settings.train, given)
     folder = out or new_run(settings, settings.train.arch)
     require_unused(folder)
     with resumable_answers(settings, folder) as settings:

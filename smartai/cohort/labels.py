@@ -72,6 +72,13 @@ def read_weights(encounters: Sheet) -> Floats:
     if np.isnan(weights).all():
         return np.ones(len(encounters))
     encounters.refuse(~(weights > 0), "weight", "is not a sampling weight", "Give each row one above 0.")
+    low, middle, high = np.percentile(weights, [10, 50, 90])
+    like_adults = len(np.unique(weights)) >= 30 and 55 <= middle <= 230 and middle / 1.8 < low < high < middle * 1.8
+    if "stratum" not in encounters and (like_adults or "height" in encounters or "bmi" in encounters):
+        raise InputError(
+            f"{encounters.name}: 'weight' means a sampling weight, and looks like body weight here. Set "
+            'body_weight = "weight" under [columns] or, if it is a sampling weight, add a `stratum` column.'
+        )
     return weights
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from smartai.cohort.sources import Opened, open_notes
 from smartai.cohort.tables import ROW, SKIPPED, Source, source_name
 from smartai.cohort.text_store import TextStore, blank_texts
 from smartai.cohort.times import read_times
-from smartai.cohort.window import cancelled, hours_after_admission, refuse_mixed_offsets
+from smartai.cohort.window import cancellations, cancelled, hours_after_admission, refuse_mixed_offsets
 from smartai.config import Settings
 from smartai.errors import InputError
 from smartai.progress import log
@@ -52,13 +53,23 @@ def note_batches(opened: Opened, name: str, skipped: Counter[str]) -> Iterator[A
 
 
 def text_batches(notes: Source, settings: Settings) -> Iterator[Any]:
-    """Every version of every note that is not marked as cancelled, for work that needs no encounters."""
+    """Every version of every note that was never cancelled, for work that needs no encounters."""
     opened, name, skipped = open_notes(notes, settings, text=True), source_name(notes, "notes"), Counter[str]()
     if opened.holds_concepts:
         raise InputError(f"{name}: holds CUIs and no text. Train or screen with it, or give the notes.")
+
+    def ids(table: Any) -> Sheet:
+        return Sheet.of(name, [table.select(["encounter_id", "note_id", "cancelled", ROW])])
+
+    @cache
+    def withdrawn() -> pd.DataFrame:
+        """A cancellation may come after its note, so a source with that column is read twice."""
+        tables = (table for table in note_batches(opened, name, Counter()) if "cancelled" in table.column_names)
+        return pd.concat([cancellations(ids(table)) for table in tables])
+
     for table in note_batches(opened, name, skipped):
         if "cancelled" in table.column_names:
-            marked = Sheet.of(name, [table.select(["cancelled", ROW])]).binary("cancelled") == 1
+            marked = cancelled(ids(table), withdrawn())
             skipped["rows of cancelled or deleted notes"] += int(marked.sum())
             table = table.filter(~marked)
         yield table
@@ -164,7 +175,7 @@ def windowed(notes: Sheet, encounters: Sheet, store: TextStore, settings: Settin
         raise InputError(
             f"{notes.name}: no encounter_id is in {encounters.name}. Ids are text, so check leading zeros."
         )
-    withdrawn = cancelled(notes) & (encounter >= 0)
+    withdrawn = (encounter >= 0) & ("cancelled" in notes and cancelled(notes, cancellations(notes)))
     counts = {
         "notes of encounters that are not in the encounters table": int((encounter < 0).sum()),
         "rows of cancelled or deleted notes": int(withdrawn.sum()),

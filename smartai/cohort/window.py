@@ -51,12 +51,19 @@ def _among(rows: pd.DataFrame, column: str, others: pd.DataFrame, their_column: 
     return np.asarray(ours.isin(theirs))
 
 
-def cancelled(notes: Sheet) -> Array:
+def cancellations(notes: Sheet) -> pd.DataFrame:
+    """The ids of the notes that these rows cancel."""
+    return notes.frame.loc[
+        (notes.binary("cancelled") == 1) & (notes.frame["note_id"] != ""), ["encounter_id", "note_id"]
+    ]
+
+
+def cancelled(notes: Sheet, withdrawn: pd.DataFrame) -> Array:
     """Every version and addendum of a cancelled note, whenever it was cancelled: it may be another patient's."""
-    if "cancelled" not in notes or not (marked := notes.binary("cancelled") == 1).any():
-        return np.zeros(len(notes), bool)
+    marked: Array = notes.binary("cancelled") == 1
+    if withdrawn.empty:
+        return marked
     frame = notes.frame.assign(parent=notes.frame["note_id"].str.split(ADDENDUM, n=1, regex=False).str[0])
-    withdrawn = frame[marked & (frame["note_id"] != "")]
     return np.asarray(
         marked
         | _among(frame, "note_id", withdrawn, "note_id", "encounter_id")

@@ -10,6 +10,7 @@ from pydantic import Field
 from smartai.concept_extraction.patterns import Parser, expand
 from smartai.concept_extraction.rules import DATA
 from smartai.data_files import Strict, read_toml, validated
+from smartai.digests import value_digest
 
 SUBSTANCES = ("alcohol", "opioid", "stimulant", "sedative", "cannabis", "other", "unspecified")
 # An id for a concept whose CUI no public source attests. It cannot be mistaken for one.
@@ -54,6 +55,10 @@ class Term(NamedTuple):
 
 def builtin_lexicons() -> list[Path]:
     return sorted((DATA / "lexicon").glob("*.toml"))
+
+
+def lexicon_digest(path: Path) -> str:
+    return value_digest(read_toml(path))
 
 
 def read_lexicons(paths: Sequence[Path]) -> tuple[list[Term], list[str]]:

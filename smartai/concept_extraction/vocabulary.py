@@ -5,7 +5,6 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from smartai.concept_extraction.compile_cache import cached_arrays
-from smartai.concept_extraction.lexicon import SUBSTANCES, Term, builtin_lexicons, read_lexicons
-from smartai.concept_extraction.phrases import PhraseTable, build_table, match_phrases, read_only, split_keys
+from smartai.concept_extraction.lexicon import SUBSTANCES, Term, builtin_lexicons, lexicon_digest, read_lexicons
+from smartai.concept_extraction.phrases import PhraseTable, build_table, read_only, split_keys
 from smartai.concept_extraction.spelling import SHORTEST_NAME
 from smartai.concept_extraction.tokens import tokenize
 from smartai.config import Settings
@@ -53,6 +52,7 @@ class Vocabulary:
     kinds: list[list[str]]
     spelled_names: list[str]
     licensed: bool = False
+    lexicons: Sequence[str] = ()  # digests of the site's files that it was built with
 
     @classmethod
     def builtin(cls, site_lexicons: Sequence[Path] = ()) -> Self:
@@ -74,15 +74,10 @@ class Vocabulary:
         if settings.vocab is None:
             return cls.builtin(settings.lexicons)
         vocabulary = cls.load(settings.vocab)
-        terms = read_lexicons([*settings.lexicons, *builtin_lexicons()])[0] if settings.lexicons else []
-        texts = [term.text for term in terms if term.from_site]
-        tokens = tokenize([text.upper() for text in texts])  # an imported abbreviation matches only in capitals
-        found = match_phrases(vocabulary.table, tokens)
-        matched = set(zip(found.first.tolist(), found.last.tolist(), strict=True))
-        for text, span in zip(texts, pairwise(tokens.bounds.tolist()), strict=True):
-            if span not in matched:
+        for path in settings.lexicons:
+            if lexicon_digest(path) not in vocabulary.lexicons:
                 raise InputError(
-                    f"{settings.vocab}: lacks '{text}', of your lexicons. Run `smartai vocab build` again."
+                    f"{settings.vocab}: was built without {path} as it is now. Run `smartai vocab build` again."
                 )
         return vocabulary
 
@@ -134,6 +129,7 @@ class Vocabulary:
             "format_version": FORMAT_VERSION,
             "fingerprint": self.fingerprint,
             "holds_umls_content": self.licensed,
+            "lexicons": list(self.lexicons),
             "kinds": self.kinds,
             "spelled_names": self.spelled_names,
         }
@@ -154,7 +150,7 @@ class Vocabulary:
             with pa.memory_map(str(folder / _CONCEPTS)) as source:
                 concepts = pa.ipc.open_file(source).read_all()
             facts = manifest["kinds"], manifest["spelled_names"], manifest["holds_umls_content"]
-            vocabulary = cls(PhraseTable(keys, values), concepts, kinds, *facts)
+            vocabulary = cls(PhraseTable(keys, values), concepts, kinds, *facts, manifest.get("lexicons", ()))
             if vocabulary.fingerprint == manifest["fingerprint"]:
                 return vocabulary
         except (OSError, ValueError, KeyError, TypeError, EOFError, IndexError, pa.ArrowException):

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from smartai.concept_extraction.extractor import Extractor
-from smartai.concept_extraction.lexicon import LOCAL_PREFIX, Term, builtin_lexicons, read_lexicons
+from smartai.concept_extraction.lexicon import LOCAL_PREFIX, Term, builtin_lexicons, lexicon_digest, read_lexicons
 from smartai.concept_extraction.phrases import MAX_PHRASE_TOKENS, build_table, distinct, read_only, split_keys
 from smartai.concept_extraction.tokens import ALL_CAPS, WORD, tokenize
 from smartai.concept_extraction.vocabulary import Vocabulary
@@ -29,7 +29,7 @@ class VocabularyBuilder:
 
     def __init__(self, site_lexicons: Sequence[Path] = ()) -> None:
         self.skipped: Counter[str] = Counter()
-        self.term_count = 0
+        self.term_count, self._site_lexicons = 0, site_lexicons
         self._lexicon, self._real_words = read_lexicons([*site_lexicons, *builtin_lexicons()])
         self._builtin = Extractor(Vocabulary.of_terms(self._lexicon, self._real_words))
         self._kinds = {tuple(tags): i for i, tags in enumerate(self._builtin.vocabulary.kinds)}
@@ -134,6 +134,7 @@ class VocabularyBuilder:
             [list(tags) for tags in self._kinds],
             self._builtin.vocabulary.spelled_names,
             licensed,
+            list(map(lexicon_digest, self._site_lexicons)),
         )
 
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 # oneDNN generates code for each new shape, which a smaller product does not repay.
-_FEWEST_ROWS = 512
+_FEWEST_ROWS = 2048
 
 
 def linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import scaled_dot_product_attention as attention
 
-from smartai.models.products import Linear, linear
+from smartai.models.products import Linear
 from smartai.models.sequences import Sequences
 
 STRETCH = 64
@@ -52,14 +53,23 @@ class _Layer(nn.Module):
         self.project, self.mix = Linear(width, 3 * width), Linear(width, width)
         self.feed = nn.Sequential(Linear(width, 2 * width), nn.ReLU(), Linear(2 * width, width))
 
+    def _attended(self, normed: Tensor, mask: Tensor | None) -> Tensor:
+        query, key, value = self.project(normed).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        return attention(query, key, value, mask).transpose(1, 2).flatten(2)
+
+    def _attended_by_few(self, normed: Tensor, mask: Tensor | None, asked: Tensor) -> Tensor:
+        """The same for a few queries. They take the keys' and values' weights, so that no other token is projected."""
+        weights, biases = (part.unflatten(0, (3, self.heads, -1)) for part in (self.project.weight, self.project.bias))
+        query = torch.einsum("sqw,hdw->sqhd", _picked(normed, asked), weights[0]) + biases[0]
+        probe = torch.einsum("sqhd,hdw->sqhw", query, weights[1]).flatten(1, 2)
+        mixed = attention(probe[:, None], normed[:, None], normed[:, None], mask, scale=query.shape[3] ** -0.5)
+        values = torch.einsum("sqhw,hdw->sqhd", mixed.reshape(*query.shape[:3], -1), weights[2])
+        return torch.flatten(values + biases[2], 2)
+
     def forward(self, states: Tensor, real: Tensor | None, asked: Tensor | None) -> Tensor:
-        normed, project = self.before_attention(states), self.project
-        inputs = _picked(normed, asked), normed, normed
-        parts = zip(inputs, project.weight.chunk(3), project.bias.chunk(3), strict=True)
-        query, key, value = (linear(*part).unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in parts)
-        mask = None if real is None else real[:, None, None, :]
-        attended = nn.functional.scaled_dot_product_attention(query, key, value, mask)
-        states = _picked(states, asked) + self.mix(attended.transpose(1, 2).flatten(2))
+        normed, mask = self.before_attention(states), None if real is None else real[:, None, None, :]
+        attended = self._attended(normed, mask) if asked is None else self._attended_by_few(normed, mask, asked)
+        states = _picked(states, asked) + self.mix(attended)
         result: Tensor = states + self.feed(self.before_feed(states))
         return result
 

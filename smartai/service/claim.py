@@ -1,6 +1,7 @@
 """One service for each store. Two would settle the same changes twice, and leave later notes unscored."""
 
 import sqlite3
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -27,25 +28,49 @@ def _sqlite_claim(database: str) -> Iterator[None]:
         yield
 
 
-@contextmanager
-def _postgres_claim(engine: sa.Engine) -> Iterator[None]:
-    with engine.execution_options(isolation_level="AUTOCOMMIT").connect() as connection:
+class _PostgresClaim:
+    def __init__(self, engine: sa.Engine) -> None:
+        self._connection = engine.execution_options(isolation_level="AUTOCOMMIT").connect()
+
+    def take(self) -> bool:
+        """A session that has the lock gets it again. After a failure, the next call reconnects."""
         try:
             # If this machine dies, the server lets go within a minute.
-            connection.exec_driver_sql("set tcp_keepalives_idle=20; set tcp_keepalives_interval=10")
-            connection.exec_driver_sql("set tcp_keepalives_count=3")
-            deadline = time.monotonic() + _WAIT_SECONDS
-            while not connection.exec_driver_sql(f"select pg_try_advisory_lock({_ADVISORY_KEY})").scalar():
-                if time.monotonic() > deadline:
-                    raise InputError(_TAKEN)
-                time.sleep(0.1)
+            for setting in ("idle=20", "interval=10", "count=3"):
+                self._connection.exec_driver_sql(f"set tcp_keepalives_{setting}")
+            return bool(self._connection.exec_driver_sql(f"select pg_try_advisory_lock({_ADVISORY_KEY})").scalar())
+        except sa.exc.DBAPIError:
+            self._connection.rollback()
+            return False
+
+    def close(self) -> None:
+        self._connection.invalidate()
+        self._connection.close()
+
+
+@contextmanager
+def _postgres_claim(engine: sa.Engine) -> Iterator[None]:
+    with closing(_PostgresClaim(engine)) as claim:
+        deadline, ended = time.monotonic() + _WAIT_SECONDS, threading.Event()
+        while not claim.take():
+            if time.monotonic() > deadline:
+                raise InputError(_TAKEN)
+            time.sleep(0.1)
+
+        def outlast_restarts() -> None:
+            while not ended.wait(1):
+                claim.take()
+
+        (keeper := threading.Thread(target=outlast_restarts, daemon=True)).start()
+        try:
             yield
         finally:
-            connection.invalidate()
+            ended.set()
+            keeper.join()
 
 
 @contextmanager
 def claimed(engine: sa.Engine) -> Iterator[None]:
-    """The claim ends with the process, or when PostgreSQL restarts."""
+    """The claim ends with the block, or with the process."""
     with _sqlite_claim(engine.url.database or "") if engine.name == "sqlite" else _postgres_claim(engine):
         yield

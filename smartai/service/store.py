@@ -81,7 +81,8 @@ def _add_note(connection: sa.Connection, name: str, note: Record) -> None:
     }
     if note.get(CORRECTS) and row["note_id"]:
         same = (db.notes.c[field] == row[field] for field in ("encounter_id", "note_id", "time"))
-        connection.execute(db.notes.delete().where(*same, db.notes.c.cancelled == ""))
+        # The row stays, as it may replace or cancel another note.
+        connection.execute(db.notes.update().where(*same).values(text=b""))
     connection.execute(db.notes.insert(), row | {"text": note.get("text", "").encode()})
 
 

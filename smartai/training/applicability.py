@@ -1,6 +1,6 @@
 """Which settings and options each method can use."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 
 from smartai.bundle import Bundle
 from smartai.config import ESTIMATORS, NETWORKS, TrainSettings
@@ -42,11 +42,11 @@ def check_settings(train: TrainSettings) -> None:
         raise InputError("--vectors and --clean-posts are about words. Add --features words.")
 
 
-def say_ignored(train: TrainSettings, given: Collection[str]) -> None:
+def say_ignored(train: TrainSettings, options: Mapping[str, object]) -> None:
     ignored = {name for name, architectures in _READ_BY.items() if train.arch not in architectures}
     ignored |= {"vocab"} if train.init or train.features == "rules" else set()
     ignored |= {"epochs"} if is_estimator(train) or train.arch == "prompt" else set()
-    for name in sorted(ignored.intersection(given)):
+    for name in sorted(name for name in ignored if options[name] is not None):
         log.warning(f"--{name.replace('_', '-')} changes nothing for this model.")
 
 

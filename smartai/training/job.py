@@ -28,7 +28,8 @@ from smartai.tasks import Task, task_named
 from smartai.tasks.rule_model import RuleModel
 from smartai.training.applicability import inherited
 from smartai.training.encoding import encode, shared_tokens
-from smartai.training.splits import SELECTION, TRAINING, VALIDATION, split_encounters
+from smartai.training.splits import SELECTION, TRAINING, VALIDATION, after_earlier_run, split_encounters
+from smartai.validation.runs import Run
 
 if TYPE_CHECKING:
     from smartai.bundle import Trained
@@ -192,6 +193,8 @@ def prepare_job(settings: Settings, out: Path) -> Job:
     truth = read_labels(cohort.encounters, labels, settings.weak_labels == "icd")
     auxiliary = coded(cohort.encounters, code_groups("auxiliary")) if settings.train.aux else truth[:, :0]
     split, overlap = split_encounters(cohort.encounters, truth, settings)
+    if settings.train.init and (earlier := Run(settings.train.init)).has_predictions:
+        split = after_earlier_run(split, earlier.splits_of(cohort), patient_keys(cohort.encounters), settings.train)
     job = Job(settings, task, labels, cohort, truth, auxiliary, split, overlap, window, out.parent / CACHE, start)
     require_cases(job)
     sizes = ", ".join(f"{len(job.rows(name)):,} {name}" for name in (TRAINING, SELECTION, VALIDATION))
@@ -202,4 +205,9 @@ def prepare_job(settings: Settings, out: Path) -> Job:
     lines += [f"{overlap:,} validation patients also have an encounter before the date."] * bool(overlap)
     for line in lines:
         log.info(line)
+    if "patient_id" not in cohort.encounters:
+        log.warning(
+            "There is no patient_id column, so each encounter is taken as another patient, in the split and in "
+            "counting who shares a word. Add it if anyone has several."
+        )
     return job

@@ -9,7 +9,7 @@ import pandas as pd
 from smartai.cohort.labels import patient_keys
 from smartai.cohort.sheet import Sheet
 from smartai.cohort.times import local_days, read_times
-from smartai.config import Settings
+from smartai.config import Settings, TrainSettings
 from smartai.errors import InputError
 from smartai.schema import Array, Floats
 
@@ -67,3 +67,14 @@ def split_encounters(encounters: Sheet, truth: Floats, settings: Settings) -> tu
     split = np.full(len(patients), VALIDATION, object)
     split[~later] = _dealt(patients[~later], truth[~later], _NINE_TO_ONE, train.seed)
     return split, len(set(patients[later]) & set(patients[~later]))
+
+
+def after_earlier_run(split: Array, earlier: Array, patients: Array, train: TrainSettings) -> Array:
+    """What fitted the starting model cannot validate its successor, so patients keep the split that they had."""
+    fitted = np.isin(earlier, [TRAINING, SELECTION])
+    if train.folds and fitted.any():
+        raise InputError(f"{train.init}: was fitted on {fitted.sum():,} of these encounters. Drop --folds or --init.")
+    if train.validate_from:
+        return np.where(fitted & (split == VALIDATION), TRAINING, split)
+    kept = {patient: name for name in (VALIDATION, SELECTION, TRAINING) for patient in patients[earlier == name]}
+    return np.array(list(map(kept.get, patients, split)), object)

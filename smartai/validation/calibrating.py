@@ -74,6 +74,9 @@ def calibrate(run: Run, scored: Scored, mitigation: Mitigation | None) -> tuple[
             if policies[label].policy == "off":
                 decisions[label], result.thresholds[label] = Decision(None, np.inf), np.inf
                 result.flags[:, i], result.cutoffs[:, i] = result.flags[:, i] * 0, np.inf
+            else:
+                remarks[-1] += " It keeps the selection split's threshold, by Youden's J."
+                policies[label] = ThresholdPolicy()
         elif calibrator.method != settings.calibration.method:
             remarks.append(
                 f"{label}: logistic, as it has {cases[label]} cases and isotonic needs {FEWEST_FOR_ISOTONIC}."

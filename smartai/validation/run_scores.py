@@ -32,8 +32,7 @@ def raw_of_run(run: Run, settings: Settings, new_data: bool, folds: bool = False
         encounters = replace(cohort.encounters, frame=cohort.encounters.frame.assign(**{KEY: encounter_keys(cohort)}))
         cohort, weak = replace(cohort, encounters=encounters), settings.weak_labels is not None
         if run.has_predictions:
-            known = run.predictions.frame
-            fitted = encounters.frame[KEY].isin(known[KEY][known[SPLIT].isin(["training", "selection"])]).to_numpy()
+            fitted = np.isin(run.splits_of(cohort), ["training", "selection"])
             if fitted.all():
                 raise InputError(f"{encounters.name}: the model was fitted on all these encounters. Give others.")
             if fitted.any():
@@ -47,7 +46,8 @@ def raw_of_run(run: Run, settings: Settings, new_data: bool, folds: bool = False
         validation = np.flatnonzero(run.predictions.frame[SPLIT] == "validation")
         encounters = run.out_of_fold if folds else run.predictions.take(validation)
         truth, raw = values_of(encounters.frame, "truth", labels), values_of(encounters.frame, "raw", labels)
-        weak = run.card.weak_labels
+        weak = run.card.weak_labels or settings.weak_labels is not None
+        truth = known_truth(encounters, labels, settings) if weak != run.card.weak_labels else truth
         if (overlap := run.card.training.get("patients_in_both")) and not folds:
             notices.append(f"{overlap:,} patients of the validation cohort also have an earlier, fitted encounter.")
     if weak:

@@ -113,6 +113,11 @@ class Run:
         frame = self._read(self.folder / _PREDICTIONS)
         return Sheet(self._source["encounters"], frame)
 
+    def splits_of(self, cohort: Cohort) -> Array:
+        """The split that each of a cohort's encounters had in this run, or a blank."""
+        known = self.predictions.frame.set_index(KEY)[SPLIT]
+        return np.asarray(known.reindex(encounter_keys(cohort), fill_value=""), object)
+
     @cached_property
     def out_of_fold(self) -> Sheet:
         """The same encounters, with the scores that `train --folds` gave them."""

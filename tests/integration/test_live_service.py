@@ -38,8 +38,14 @@ def test_migrations_merges_and_retention_on_postgres(postgres, monkeypatch):
 
 def test_a_second_service_is_refused(postgres, monkeypatch, tmp_path):
     test_service.test_a_second_service_on_a_store_is_refused(postgres.url, monkeypatch)
-    with Live(tmp_path, "serve"), pytest.raises(RuntimeError, match="Another service"), Live(tmp_path, "serve"):
-        pass
+    for store in ("smartai.db", postgres.url):
+        with Live(tmp_path, "serve", "--store", store):
+            postgres.control("restart")
+            time.sleep(3)
+            (other := tmp_path / f"second-{len(store)}").mkdir()
+            second = Live(other, "serve", "--store", store if "://" in store else tmp_path / store)
+            with pytest.raises(RuntimeError, match="Another service"), second:
+                pass
 
 
 def test_kills_and_a_database_restart_lose_nothing(postgres, tmp_path):

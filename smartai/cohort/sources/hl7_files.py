@@ -1,9 +1,10 @@
 """Files of HL7 v2 messages, as notes and encounters."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -13,17 +14,39 @@ from smartai.cohort.sources.encounter_table import joined_encounters
 from smartai.cohort.sources.hl7 import ENCOUNTER_FIELDS, Update, interpret
 from smartai.cohort.sources.hl7_message import MESSAGE_START, Message
 from smartai.cohort.sources.records import CORRECTS, NOTE_FIELDS, Record, record_tables
-from smartai.cohort.tables import SKIPPED
 from smartai.config import Settings
 from smartai.errors import InputError
 
 
-def survivor_of(name: str, merges: dict[str, str]) -> str:
-    for _ in merges:
-        if name not in merges:
-            break
-        name = merges[name]
-    return name
+class _Merges:
+    """Which id stands for each. Merging back undoes a merge."""
+
+    def __init__(self) -> None:
+        self._into: dict[str, str] = {}
+
+    def _chain(self, name: str) -> list[str]:
+        chain = [name]
+        while chain[-1] in self._into:
+            chain.append(self._into[chain[-1]])
+        return chain
+
+    def add(self, merges: dict[str, str]) -> None:
+        for old, new in merges.items():
+            if old in self._chain(new):
+                del self._into[new]
+            self._into[old] = new
+
+    def survivor(self, name: str) -> str:
+        return self._chain(name)[-1]
+
+
+class _Survey(NamedTuple):
+    """What later messages can say about earlier ones. `last_edit` is a message's number."""
+
+    encounters: dict[str, Record]
+    visits: _Merges
+    patients: _Merges
+    last_edit: dict[tuple[str, ...], int]
 
 
 def _raw_messages(path: Path) -> Iterator[bytes]:
@@ -48,27 +71,29 @@ class Hl7Export:
 
     files: list[Path]
     settings: Settings
-    _merged: dict[str, str] = field(default_factory=dict)
-    _last_edit: dict[tuple[str, ...], int] = field(default_factory=dict)
 
     def _updates(self) -> Iterator[Update]:
         for path in self.files:
             for number, data in enumerate(_raw_messages(path), 1):
                 yield interpret(Message(data, f"{path}, message {number}", self.settings.encoding))
 
-    def encounters(self) -> Sheet | None:
-        known: dict[str, Record] = {}
-        patients: dict[str, str] = {}
+    @cached_property
+    def _survey(self) -> _Survey:
+        survey = _Survey({}, _Merges(), _Merges(), {})
         for number, update in enumerate(self._updates()):
-            self._last_edit.update({_version(n): number for n in update.notes if n.get(CORRECTS) and n["note_id"]})
+            survey.last_edit.update({_version(n): number for n in update.notes if n.get(CORRECTS) and n["note_id"]})
             if update.encounter:
-                known.setdefault(update.encounter["encounter_id"], {}).update(update.encounter)
-            patients |= update.patient_merges
-            self._merged.update(update.encounter_merges)
+                survey.encounters.setdefault(update.encounter["encounter_id"], {}).update(update.encounter)
+            survey.patients.add(update.patient_merges)
+            survey.visits.add(update.encounter_merges)
+        return survey
+
+    def encounters(self) -> Sheet | None:
+        known, visits, patients, _ = self._survey
         records = [
-            record | {"patient_id": survivor_of(record.get("patient_id", ""), patients)}
+            record | {"patient_id": patients.survivor(record.get("patient_id", ""))}
             for name, record in known.items()
-            if record.get("status") != "cancelled" and survivor_of(name, self._merged) == name
+            if record.get("status") != "cancelled" and visits.survivor(name) == name
         ]
         if not records:
             raise InputError(f"{self.files[0]}: no message has an encounter that stands in PV1-19. Check the feed.")
@@ -80,9 +105,9 @@ class Hl7Export:
     def _notes(self) -> Iterator[Record]:
         for number, update in enumerate(self._updates()):
             for note in update.notes:
-                edited = number < self._last_edit.get(_version(note), 0) and not note.get("cancelled")
-                marks = {SKIPPED: "notes that an edit of the same time corrects"} if edited else {}
-                yield note | marks | {"encounter_id": survivor_of(note["encounter_id"], self._merged)}
+                # A corrected version loses its text and keeps its row, which may replace another note.
+                emptied = {"text": ""} if number != self._survey.last_edit.get(_version(note), number) else {}
+                yield note | emptied | {"encounter_id": self._survey.visits.survivor(note["encounter_id"])}
 
     def notes(self) -> Iterator[Any]:
         return record_tables(self._notes(), NOTE_FIELDS)
