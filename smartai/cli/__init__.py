@@ -24,7 +24,9 @@ _BAD_INPUT, _FAILURE = 2, 1
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 vocab = typer.Typer(no_args_is_help=True, help="Compile a vocabulary, or find words for one.", rich_markup_mode=None)
-stored = typer.Typer(no_args_is_help=True, help="The live service's users and exports.", rich_markup_mode=None)
+stored = typer.Typer(
+    no_args_is_help=True, help="Manage the live service's users, or export from it.", rich_markup_mode=None
+)
 
 
 def _show_version(asked: bool) -> None:

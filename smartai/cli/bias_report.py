@@ -24,7 +24,7 @@ def run(
     out: options.OutFolder = None,
     config: options.Config = None,
 ) -> None:
-    """Error rates by age, sex, and race and ethnicity, as metrics.csv and a page."""
+    """Compare error rates by age, sex, and race and ethnicity. Writes metrics.csv and a page."""
     from smartai.cli.cohorts import scored_cohort, write_results
     from smartai.cli.terminal import print_table
     from smartai.reports.page import Numbers

@@ -39,7 +39,7 @@ def run(
     workers: options.Workers = None,
     config: options.Config = None,
 ) -> None:
-    """Fit calibration and thresholds, on the run's validation cohort or on new data."""
+    """Fit calibration and thresholds. It uses the run's validation cohort, or new data."""
     from smartai.cli.cohorts import is_new_data, write_results
     from smartai.cli.terminal import print_table
     from smartai.progress import log

@@ -17,7 +17,7 @@ def run(
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the figures as a table.")] = None,
     config: options.Config = None,
 ) -> None:
-    """Runs side by side on one cohort, with paired-bootstrap differences."""
+    """Compare runs on one cohort. Differences are by paired bootstrap."""
     from smartai.cli.cohorts import is_new_data
     from smartai.cli.terminal import print_table
     from smartai.metrics.resampling import Estimate

@@ -19,7 +19,7 @@ def run(
     port: options.Port = None,
     mllp_port: options.MllpPort = None,
 ) -> None:
-    """Do the whole job on a synthetic cohort, and print the report's path."""
+    """Do the whole job on a synthetic cohort. Prints the report's path."""
     if serve:
         with extra("service"):
             from smartai.service.demo import serve_demo

@@ -17,7 +17,7 @@ def run(
     out: options.OutFolder = None,
     config: options.Config = None,
 ) -> None:
-    """Discrimination, thresholds, calibration and the cohort, as metrics.csv and a page."""
+    """Measure discrimination, thresholds and calibration. Writes metrics.csv and a page."""
     import numpy as np
 
     from smartai.cli.cohorts import deployment_metrics, scored_cohort, write_results

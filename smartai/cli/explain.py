@@ -23,7 +23,7 @@ def run(
     out: options.OutFolder = None,
     config: options.Config = None,
 ) -> None:
-    """Show which concepts move the scores (LIME), in one encounter or over a sample."""
+    """Show which concepts move the scores (LIME). It takes one encounter, or a sample."""
     from smartai.cli.cohorts import is_new_data
     from smartai.cli.terminal import print_table
     from smartai.explain import Explainer

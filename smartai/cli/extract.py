@@ -24,7 +24,7 @@ def run(
     workers: options.Workers = None,
     config: options.Config = None,
 ) -> None:
-    """Write every mention of a concept, with its section and assertion."""
+    """Write every mention of a concept. Each has its section and assertion."""
     from smartai.cohort.loading import text_batches
     from smartai.cohort.sources import open_notes
     from smartai.cohort.sources.note_files import NoteFiles

@@ -13,7 +13,7 @@ def run(
     labels: options.Labels = None,
     config: options.Config = None,
 ) -> None:
-    """Agreement between two reviewers' sheets."""
+    """Measure the agreement between two reviewers' sheets."""
     import numpy as np
     import pandas as pd
 

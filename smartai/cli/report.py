@@ -20,7 +20,7 @@ def run(
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: report.html in the run.")] = None,
     config: options.Config = None,
 ) -> None:
-    """One self-contained validation report and model card, safe to pass around."""
+    """Write one validation report and model card. It is self-contained, and safe to pass around."""
     from smartai.cli.cohorts import deployment_metrics, scored_cohort
     from smartai.explain import Explainer
     from smartai.progress import log

@@ -39,7 +39,7 @@ def run(
     workers: options.Workers = None,
     config: options.Config = None,
 ) -> None:
-    """Score every encounter, with a trained model, a language model or the task's rules."""
+    """Score every encounter. It uses a trained model, a language model or the task's rules."""
     from smartai.cli.screeners import chosen_screener, resumable_answers
     from smartai.digests import value_digest
     from smartai.files import require_distinct

@@ -12,7 +12,7 @@ def run(
     seed: options.Seed = None,
     brief: Annotated[bool, typer.Option("--brief", help="Short notes, rather than ones of the paper's size.")] = False,
 ) -> None:
-    """Write a synthetic cohort: notes.csv, encounters.csv and smartai.toml."""
+    """Write a synthetic cohort. It is notes.csv, encounters.csv and smartai.toml."""
     from smartai.cohort.synthetic.generator import write_cohort
     from smartai.progress import log
 

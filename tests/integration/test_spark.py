@@ -73,3 +73,9 @@ def test_extraction_with_a_sites_files(tables):
         Extractor.from_settings(settings).extract(local(notes)),
         ["note_id", "start"],
     )
+
+
+def test_a_cancellation_in_another_partition_withdraws_its_note(cluster):
+    rows = [("e", "1", "heroin", "0"), ("e", "2", "cocaine", "0"), ("e", "1", "", "1")]
+    notes = cluster.createDataFrame(rows, ["encounter_id", "note_id", "text", "cancelled"]).repartition(3)
+    assert local(on_spark.extract(notes)).text.tolist() == ["cocaine"]
