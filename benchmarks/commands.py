@@ -31,7 +31,7 @@ def first_score(folder):
 
 
 def small(folder):
-    """One note, and then the demo's cohort for the commands that need labels."""
+    """One note, with the demo's model."""
     (folder / "note.csv").write_text(f"text\n{NOTE}\n")
     (folder / "terms.csv").write_text("term,cui\nsore knee,X1\n")
     timed(folder, "--help", "init", "demo", "check note.csv", "extract note.csv --out m.csv", "lint note.csv")

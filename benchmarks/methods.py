@@ -13,14 +13,14 @@ from sklearn.metrics import average_precision_score
 
 from benchmarks.timing import command
 from smartai import Screener
+from smartai.config import ESTIMATORS, NETWORKS
 
 ENCODER, CHAT = "sentence-transformers/all-MiniLM-L6-v2", "HuggingFaceTB/SmolLM2-135M-Instruct"
 QUESTIONS = '[llm.questions]\nalcohol = "Had the patient been drinking alcohol?"\ndrug = "Were drugs involved?"\n'
-CLASSICAL = ("logreg", "svm", "knn", "forest", "tree", "naive-bayes", "adaboost", "xgboost")
 METHODS = {
-    **{f"{arch}, TF-IDF": f"--arch {arch} --features words" for arch in CLASSICAL},
+    **{f"{arch}, TF-IDF": f"--arch {arch} --features words" for arch in ("logreg", *ESTIMATORS)},
     "svm, rule results": "--arch svm --features rules",
-    **{f"{arch}, concepts": f"--arch {arch}" for arch in ("logreg", "bow", "dan", "cnn", "transformer")},
+    **{f"{arch}, concepts": f"--arch {arch}" for arch in NETWORKS},
     "cnn, words": "--arch cnn --features words",
     "cnn, concepts and words": "--arch cnn --features cuis+words",
     "bilstm": "--arch bilstm",

@@ -13,6 +13,7 @@ import pandas as pd
 import sqlalchemy as sa
 
 from benchmarks.live import Live, send
+from benchmarks.plain_cnn import PAPER_SHAPE
 from benchmarks.postgres import running_postgres
 from benchmarks.timing import PAPER_VOCABULARY, command
 from smartai import Screener
@@ -35,12 +36,12 @@ def paper_sized_bundle(folder):
 
     from smartai.bundle import Calibration
     from smartai.calibration.decision import Decision
-    from smartai.models.networks import Network, Shape
+    from smartai.models.networks import Network
 
     command("train", "--arch", "logreg", "--epochs", 1, cwd=folder)
     small = Bundle(folder / "runs/logreg")
     tokens = [*small.model.tokens, *map(str, range(PAPER_VOCABULARY - len(small.model.tokens)))]
-    network = Network(Shape("cnn", PAPER_VOCABULARY, 3, embedding=300, filters=1024, hidden=32))
+    network = Network(PAPER_SHAPE)
     save_bundle(
         folder / "paper",
         small.card.model_copy(update={"synthetic": False}),

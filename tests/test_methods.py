@@ -216,7 +216,7 @@ def test_prompted_scores_errors_and_reasons(smartai, server):
 
 def test_a_label_with_an_unread_answer_is_blank_unless_another_passage_settles_it(extractor):
     class Judge:
-        def judge(self, texts):
+        def judge(self, texts, evidence):
             return Judgement(np.array([{"yes": [2, -2], "no": [-2, -2], "half": [np.nan, -2]}[t] for t in texts]))
 
     notes = pd.DataFrame({"encounter_id": list("aabbc"), "text": ["yes", "half", "no", "half", "no"]})

@@ -10,7 +10,7 @@ import sys
 import traceback
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -37,6 +37,11 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
+def _defaults(command: Any, given: dict[str, Any]) -> dict[str, Any]:
+    """The same defaults for every command under this one."""
+    return {name: _defaults(inner, given) for name, inner in getattr(command, "commands", {}).items()} or given
+
+
 @app.callback()
 def _before(
     context: typer.Context,
@@ -47,11 +52,7 @@ def _before(
     """Find patients who need help with substance use, from the notes a hospital already writes."""
     log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
     log.setLevel(logging.WARNING if quiet else logging.INFO)
-    given = {"config": config}
-    groups = {"vocab": ("build", "suggest"), "store": ("add-user", "remove-user", "export")}
-    context.default_map = dict.fromkeys(_COMMANDS, given) | {
-        g: dict.fromkeys(names, given) for g, names in groups.items()
-    }
+    context.default_map = _defaults(context.command, {"config": config})
 
 
 for _name in _COMMANDS:

@@ -8,28 +8,13 @@ from smartai.cli import options
 if TYPE_CHECKING:
     from smartai.config import Settings
 
-_TRAINING = (
-    "arch",
-    "features",
-    "aux",
-    "init",
-    "validate_from",
-    "epochs",
-    "seed",
-    "devices",
-    "base",
-    "vectors",
-    "pooling",
-    "clean_posts",
-    "folds",
-)
-
 
 def training_settings(given: dict[str, Any], **tables: Any) -> "Settings":
-    settings = options.settings_of(given, train={name: given.get(name) for name in _TRAINING}, **tables)
-
+    from smartai.config import TrainSettings
     from smartai.training.applicability import check_settings
 
+    train = {name: value for name, value in given.items() if name in TrainSettings.model_fields}
+    settings = options.settings_of(given, train=train, **tables)
     check_settings(settings.train)
     return settings
 

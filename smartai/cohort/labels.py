@@ -66,15 +66,21 @@ def read_labels(encounters: Sheet, labels: Sequence[str], weak: bool = False) ->
     return np.column_stack(columns)
 
 
+def _like_body_weight(encounters: Sheet, weights: Floats) -> bool:
+    """Beside other measures of the body, or spread as adults' weights are in kilograms or pounds."""
+    if "height" in encounters or "bmi" in encounters:
+        return True
+    low, middle, high = np.percentile(weights, [10, 50, 90])
+    return bool(len(np.unique(weights)) >= 30 and 55 <= middle <= 230 and middle / 1.8 < low < high < middle * 1.8)
+
+
 def read_weights(encounters: Sheet) -> Floats:
     """Sampling weights; 1 where the table has none."""
     weights = encounters.number("weight", 0)
     if np.isnan(weights).all():
         return np.ones(len(encounters))
     encounters.refuse(~(weights > 0), "weight", "is not a sampling weight", "Give each row one above 0.")
-    low, middle, high = np.percentile(weights, [10, 50, 90])
-    like_adults = len(np.unique(weights)) >= 30 and 55 <= middle <= 230 and middle / 1.8 < low < high < middle * 1.8
-    if "stratum" not in encounters and (like_adults or "height" in encounters or "bmi" in encounters):
+    if "stratum" not in encounters and _like_body_weight(encounters, weights):
         raise InputError(
             f"{encounters.name}: 'weight' means a sampling weight, and looks like body weight here. Set "
             'body_weight = "weight" under [columns] or, if it is a sampling weight, add a `stratum` column.'

@@ -119,8 +119,11 @@ def _without_empty_rows(table: Any) -> Any:
 
 def _without_total(table: Any, origin: str) -> Any:
     """A spreadsheet's closing row of sums, which has `Total` for an id."""
-    for last in table[-1:].to_pylist() if table.column_names[0] in _ID_COLUMNS else ():
-        if re.fullmatch(r"(grand )?totals?:?|sum:?", last[table.column_names[0]], re.I) and not last.get("text"):
-            log.info(f"Left out: {origin}, row {last[ROW]}, which holds totals.")
-            return table[:-1]
-    return table
+    first = table.column_names[0]
+    if not len(table) or first not in _ID_COLUMNS:
+        return table
+    named_so = re.fullmatch(r"(grand )?totals?:?|sum:?", table[first][-1].as_py(), re.I)
+    if not named_so or ("text" in table.column_names and table["text"][-1].as_py()):
+        return table
+    log.info(f"Left out: {origin}, row {table[ROW][-1]}, which holds totals.")
+    return table[:-1]

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from smartai.concept_extraction.extractor import Extractor
-from smartai.concept_extraction.tokens import span_texts
+from smartai.concept_extraction.tokens import token_texts
 from smartai.errors import InputError, extra
 
 # A rarer word has no reliable vector, and could be someone's name.
@@ -26,8 +26,7 @@ def _write_corpus(batches: Iterable[Any], extractor: Extractor, path: Path) -> t
     with path.open("w", encoding="utf-8") as corpus:
         for batch in batches:
             reading = extractor.read(batch["text"])
-            every = np.arange(len(reading.tokens.hash), dtype=np.int32)
-            words = pc.utf8_lower(span_texts(reading.tokens, every, every + 1))
+            words = pc.utf8_lower(token_texts(reading.tokens))
             lines = pa.LargeListArray.from_arrays(reading.layout.sentences, words)
             corpus.writelines(f"{line}\n" for line in pc.binary_join(lines, pa.scalar(" ", words.type)).to_pylist())
             first, _, kinds = reading.mentions.take(reading.mentions.last - reading.mentions.first == 1)

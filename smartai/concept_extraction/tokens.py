@@ -194,6 +194,11 @@ def span_texts(tokens: Tokens, first: Array, last: Array) -> Any:
     return text_array(*_gather(tokens.data, tokens.start[first], tokens.end[last - 1]))
 
 
+def token_texts(tokens: Tokens) -> Any:
+    """The text of every token, as Arrow strings."""
+    return text_array(*_gather(tokens.data, tokens.start, tokens.end))
+
+
 def character_spans(tokens: Tokens, text: Array, first: Array, last: Array) -> tuple[Array, Array]:
     """Where spans of tokens start and end, in characters from the start of their `text`."""
     continuations = np.flatnonzero(tokens.data.view(np.int8) < -64)

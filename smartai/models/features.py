@@ -13,7 +13,7 @@ from smartai.cohort.cohort import NoteBatch
 from smartai.cohort.sources.note_files import ASSERTION_LETTERS
 from smartai.concept_extraction.extractor import Extractor
 from smartai.concept_extraction.reading import Reading
-from smartai.concept_extraction.tokens import span_texts, tokenize
+from smartai.concept_extraction.tokens import span_texts, token_texts, tokenize
 from smartai.models.cleaning import cleaned
 from smartai.models.sequences import Sequences
 from smartai.schema import Array
@@ -115,7 +115,7 @@ class Featurizer:
             (ids, names), (first, last, _) = self._concepts(reading), reading.mentions
         if "words" in self.kind:
             every = np.arange(size, dtype=np.int32)
-            word_ids, words = _encoded(pc.utf8_lower(span_texts(reading.tokens, every, every + 1)))
+            word_ids, words = _encoded(pc.utf8_lower(token_texts(reading.tokens)))
             ids = np.insert(word_ids + np.int32(len(names)), first, ids)
             first, last = np.insert(every, first, first), np.insert(every + 1, first, last)
             written = words.to_pylist()

@@ -76,14 +76,14 @@ class TokenModel:
         return np.fromiter(map(self._index.get, names, repeat(-1)), np.int32, len(names))
 
     def prepare(self, batch: NoteBatch, evidence: bool = False) -> Prepared:
-        found = self.featurizer.tokens(batch) if evidence else None
-        sequences, names = (
-            (found.by_encounter(batch.bounds), found.names) if found else self.featurizer.sequences(batch)
-        )
+        source = None
+        if evidence:
+            found = self.featurizer.tokens(batch)
+            sequences, names, source = found.by_encounter(batch.bounds), found.names, (batch, found)
+        else:
+            sequences, names = self.featurizer.sequences(batch)
         truncated = int((sequences.lengths > (self.max_tokens or np.inf)).sum())
-        return Prepared(
-            sequences.take(codes=self.codes(names), limit=self.max_tokens), truncated, (batch, found) if found else None
-        )
+        return Prepared(sequences.take(codes=self.codes(names), limit=self.max_tokens), truncated, source)
 
     def finish(self, prepared: Prepared, cutoffs: Floats) -> Result:
         scores = self.scores(prepared.sequences)

@@ -97,7 +97,7 @@ def shared_tokens(encoded: Encoded, rows: Array, patients: Array, fewest_for_a_w
         counts += np.bincount(bags(piece, len(counts))[0].ids, minlength=len(counts))
     return sorted(
         name
-        for name, patients in zip(encoded.names, counts.tolist(), strict=True)
+        for name, sharing in zip(encoded.names, counts.tolist(), strict=True)
         if name != WORD_PREFIX
-        and patients >= (fewest_for_a_word if name.startswith(WORD_PREFIX) else _FEWEST_PATIENTS_FOR_A_CONCEPT)
+        and sharing >= (fewest_for_a_word if name.startswith(WORD_PREFIX) else _FEWEST_PATIENTS_FOR_A_CONCEPT)
     )

@@ -175,7 +175,8 @@ def require_cases(job: Job) -> None:
 def prepare_job(settings: Settings, out: Path) -> Job:
     if settings.notes is None:
         raise InputError("No notes to train on. Give --notes, or set `notes` in smartai.toml.")
-    start = Bundle(settings.train.init) if settings.train.init else None
+    earlier = Run(settings.train.init) if settings.train.init else None
+    start = earlier.bundle if earlier else None
     if start:
         settings = settings.model_copy(update={"train": inherited(settings.train, start)})
     task = task_named(start.card.task if start and "task" not in settings.model_fields_set else settings.task)
@@ -193,7 +194,7 @@ def prepare_job(settings: Settings, out: Path) -> Job:
     truth = read_labels(cohort.encounters, labels, settings.weak_labels == "icd")
     auxiliary = coded(cohort.encounters, code_groups("auxiliary")) if settings.train.aux else truth[:, :0]
     split, overlap = split_encounters(cohort.encounters, truth, settings)
-    if settings.train.init and (earlier := Run(settings.train.init)).has_predictions:
+    if earlier and earlier.has_predictions:
         split = after_earlier_run(split, earlier.splits_of(cohort), patient_keys(cohort.encounters), settings.train)
     job = Job(settings, task, labels, cohort, truth, auxiliary, split, overlap, window, out.parent / CACHE, start)
     require_cases(job)

@@ -47,7 +47,7 @@ class Prompted:
     settings: LanguageSettings
     identity: str
 
-    def judge(self, texts: list[str]) -> Judgement:
+    def judge(self, texts: list[str], evidence: bool = False) -> Judgement:
         distinct, labels = list(dict.fromkeys(texts)), len(self.prompter.questions)
         step, found = max(1, self.model.at_once // labels), {}
         if self.settings.cache:

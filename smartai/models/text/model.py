@@ -21,7 +21,7 @@ _MOST_PASSAGES, _MOST_TOKENS, _WORTH_SHOWING = 10, 5, 0.25
 class Judgement(NamedTuple):
     """Log odds by passage and label, NaN where no answer could be read.
 
-    `attention` has, for each passage, the byte offsets of its pieces and their weights.
+    For evidence, `attention` has, for each passage, the byte offsets of its pieces and their weights.
     """
 
     logits: Floats
@@ -29,7 +29,7 @@ class Judgement(NamedTuple):
 
 
 class Judge(Protocol):
-    def judge(self, texts: list[str]) -> Judgement: ...
+    def judge(self, texts: list[str], evidence: bool = False) -> Judgement: ...
 
     def reasons(self, texts: list[str], labels: list[str]) -> list[str]: ...
 
@@ -53,7 +53,7 @@ class TextModel:
 
     def finish(self, prepared: tuple[NoteBatch, Passages, bool], cutoffs: Floats) -> Result:
         batch, passages, evidence = prepared
-        judged = self.judge.judge(passages.texts)
+        judged = self.judge.judge(passages.texts, evidence)
         each, scores = expit(judged.logits), np.zeros((len(batch.bounds) - 1, len(self.labels)))
         np.fmax.at(scores, passages.owner, each)
         # An unread passage might have been positive, so only a positive elsewhere settles its label.

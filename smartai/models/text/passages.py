@@ -9,7 +9,7 @@ import numpy as np
 from smartai.cohort.cohort import NoteBatch
 from smartai.concept_extraction.extractor import Extractor
 from smartai.concept_extraction.reading import Reading
-from smartai.concept_extraction.tokens import span_texts, tokenize
+from smartai.concept_extraction.tokens import token_texts, tokenize
 from smartai.models.cleaning import cleaned
 from smartai.schema import Array
 from smartai.tasks.findings import Finder
@@ -31,9 +31,8 @@ class Passages(NamedTuple):
 def words_of(texts: list[str]) -> tuple[list[str], Array, Array]:
     """The engine's words in lower case, where each text's begin, and each word's byte offset in its text."""
     tokens = tokenize(texts)
-    every = np.arange(len(tokens.hash), dtype=np.int32)
     offsets = tokens.start - np.repeat(tokens.text_bounds[:-1], np.diff(tokens.bounds))
-    return [word.lower() for word in span_texts(tokens, every, every + 1).to_pylist()], tokens.bounds, offsets
+    return [word.lower() for word in token_texts(tokens).to_pylist()], tokens.bounds, offsets
 
 
 @dataclass(frozen=True)

@@ -21,11 +21,12 @@ class States(NamedTuple):
     offsets: Any
 
 
-def by_length(texts: list[str], characters: int = _CHARACTERS_AT_ONCE) -> list[Any]:
+def by_length(texts: list[str]) -> list[Any]:
     """Groups of texts of similar length, which waste little on padding."""
     lengths = np.array([len(text) + 1 for text in texts], int)
     order = np.argsort(lengths, kind="stable")
-    return [g for g in np.split(order, np.flatnonzero(np.diff(np.cumsum(lengths[order]) // characters)) + 1) if len(g)]
+    edges = np.flatnonzero(np.diff(np.cumsum(lengths[order]) // _CHARACTERS_AT_ONCE)) + 1
+    return [group for group in np.split(order, edges) if len(group)]
 
 
 class PooledNetwork(nn.Module):
@@ -62,8 +63,9 @@ class PooledNetwork(nn.Module):
         return self._read(texts)[0]
 
     @torch.no_grad()
-    def judge(self, texts: list[str]) -> Judgement:
+    def judge(self, texts: list[str], evidence: bool = False) -> Judgement:
         self.eval()
+        attends = evidence and self.attention is not None
         logits, attention = (
             np.zeros((len(texts), self.head.out_features)),
             list[tuple[Any, Any]]([(None, None)]) * len(texts),
@@ -71,11 +73,11 @@ class PooledNetwork(nn.Module):
         for group in by_length(texts):
             some, states, weights = self._read([texts[i] for i in group])
             logits[group], shares = some.cpu().numpy(), weights.cpu().numpy()
-            for number, position in enumerate(group if self.attention else ()):
+            for number, position in enumerate(group if attends else ()):
                 rows = np.flatnonzero(states.passage == number)
                 offsets = np.concatenate([states.offsets(row) for row in rows])
                 attention[position] = offsets[offsets >= 0], shares[rows].ravel()[offsets >= 0] / len(rows)
-        return Judgement(logits, attention if self.attention else None)
+        return Judgement(logits, attention if attends else None)
 
     def reasons(self, texts: list[str], labels: list[str]) -> list[str]:
         return ["The model attends to this word" if self.attention else "This passage raises the score"] * len(texts)
