@@ -1,5 +1,6 @@
 """Flags by month, and which occur together."""
 
+from itertools import chain, count
 from pathlib import Path
 
 import numpy as np
@@ -10,21 +11,44 @@ from smartai.reports.page import Block, Markup, Page, Section, Table, title_of
 from smartai.schema import Array
 from smartai.table_files import write_table
 
+_MOST_DATES = 5
+_MOST_MONTHS_WITH_DOTS = 30
+
+
+def _dates_to_label(months: pd.PeriodIndex) -> pd.PeriodIndex:
+    """A few months at a round interval: every month, every quarter, every January and so on."""
+    for step in chain((1, 2, 3, 6), count(12, 12)):
+        dates = months[(12 * months.year + months.month - 1) % step == 0]
+        if len(dates) <= _MOST_DATES:
+            break
+    return dates
+
 
 def _trend(monthly: pd.DataFrame, labels: list[str]) -> Markup:
-    canvas, dated = Canvas(), monthly[monthly["month"] != "unknown"]
-    with canvas.panels(len(labels), 2.2, "Flagged per 1,000 scored encounters, by month.", sharex=True) as axes:
+    dated = monthly[monthly["month"] != "unknown"]
+    counts = dated.set_index(pd.PeriodIndex(dated["month"], freq="M"))
+    months = pd.period_range(counts.index.min(), counts.index.max())
+    # A month with no encounters gets NaN, which breaks the line.
+    counts = counts.reindex(months)
+    measured = counts["encounters"].notna()
+    # A month between two gaps has no line, so it always needs a dot.
+    alone = measured & ~measured.shift(1, fill_value=False) & ~measured.shift(-1, fill_value=False)
+    dotted = measured if len(months) <= _MOST_MONTHS_WITH_DOTS else alone
+    dates = _dates_to_label(months)
+
+    canvas = Canvas()
+    caption = "Flagged per 1,000 scored encounters, by month. A month with no encounters is left blank."
+    with canvas.panels(len(labels), 2.2, caption) as axes:
         for number, (axis, label) in enumerate(zip(axes, labels, strict=True)):
-            rates = 1000 * dated[label] / dated["encounters"]
-            axis.plot(
-                dated["month"].to_numpy("M8[M]"), rates, color=colour(number), lw=1.3, marker="." * (len(dated) < 30)
-            )
-            axis.set(title=title_of(label), ylim=(0, None))
-            axis.tick_params(axis="x", labelrotation=45)
+            rates = 1000 * counts[label] / counts["encounters"]
+            axis.plot(rates.to_numpy(), color=colour(number), lw=1.3, marker=".", markevery=list(dotted), clip_on=False)
+            axis.set(title=title_of(label), xlim=(-0.5, len(months) - 0.5), ylim=(0, max(1, 1.05 * rates.max())))
+            axis.set_xticks(months.get_indexer(dates), dates.astype(str), rotation=30, ha="right")
     return canvas.markup
 
 
-def write_surveillance(folder: Path, scores: pd.DataFrame, labels: list[str], months: Array) -> Path:
+def write_surveillance(folder: Path, scores: pd.DataFrame, labels: list[str], months: Array, model: str = "") -> Path:
+    """`model` is a sentence that names the model, for the subtitle."""
     scored = (scores["status"] == "scored").to_numpy()
     flags = pd.DataFrame({label: scores[f"{label}_flag"][scored].astype(int) for label in labels})
     month = pd.Series(np.where(np.isnat(months), "unknown", months.astype(str))[scored], flags.index, name="month")
@@ -35,7 +59,7 @@ def write_surveillance(folder: Path, scores: pd.DataFrame, labels: list[str], mo
 
     def table(frame: pd.DataFrame) -> Table:
         rows = [
-            [title_of(name), *(f"{count:,}" for count in counts)] for name, *counts in frame.itertuples(index=False)
+            [title_of(name), *(f"{number:,}" for number in counts)] for name, *counts in frame.itertuples(index=False)
         ]
         return Table([title_of(name) for name in frame.columns], rows)
 
@@ -44,4 +68,7 @@ def write_surveillance(folder: Path, scores: pd.DataFrame, labels: list[str], mo
     )
     sections = [Section("By month", [trend, table(monthly)]), Section("Flagged for both", [table(together)])]
     notice = "Counts are of encounters whose notes mention use, and are not hidden when small."
-    return Page("Surveillance", f"{scored.sum():,} encounters", sections, [notice]).write(folder / "surveillance.html")
+    subtitle = f"{scored.sum():,} encounters"
+    if model:
+        subtitle += f". {model}"
+    return Page("Surveillance", subtitle, sections, [notice]).write(folder / "surveillance.html")
