@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from smartai.cohort.numbers import DECIMAL_COMMA, DECIMAL_POINT, Notation, as_floats, in_ascii, likely_notation
 from smartai.cohort.tables import ROW, Source, column_key, read_batches, source_name
 from smartai.config import Settings
 from smartai.errors import InputError
@@ -23,11 +24,15 @@ _LONGEST_QUOTED = 32
 
 @dataclass(frozen=True)
 class Sheet:
-    """`faults` are raised when their column is read, so that a column nobody uses can do no harm."""
+    """`faults` are raised when their column is read, so that a column nobody uses can do no harm.
+
+    Rows remember the sheet that they were `taken_from`, so that they read its numbers as it does.
+    """
 
     name: str
     frame: Any
     faults: Mapping[str, InputError] = field(default_factory=dict)
+    taken_from: "Sheet | None" = field(default=None, repr=False)
 
     @classmethod
     def of(cls, name: str, tables: Iterable[Any]) -> Self:
@@ -45,7 +50,8 @@ class Sheet:
         return column in self.frame.columns
 
     def take(self, rows: Array) -> "Sheet":
-        return Sheet(self.name, self.frame.iloc[rows].reset_index(drop=True), self.faults)
+        whole_sheet = self if self.taken_from is None else self.taken_from
+        return Sheet(self.name, self.frame.iloc[rows].reset_index(drop=True), self.faults, whole_sheet)
 
     def text(self, column: str) -> Any:
         """The column, or blanks where the table lacks it."""
@@ -80,14 +86,44 @@ class Sheet:
         return self.choice(column, _BINARY, "Use 0 or 1, or leave it blank for unknown.")
 
     def number(self, column: str, low: float = -np.inf, high: float = np.inf, ignore: str = "") -> Floats:
-        """Numbers with a decimal point or comma, less whatever matches `ignore`; NaN for a blank."""
-        text = self.text(column).str.lower()
-        blank = text.isin(BLANKS).to_numpy()
-        if ignore:
-            text = text.str.replace(ignore, "", regex=True)
-        text = text.str.replace(",", ".")
-        readable = text.str.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?").to_numpy()
-        self.refuse(~readable & ~blank, column, "is not a number", "Correct it, or leave it blank.")
-        values: Floats = pa.array(text.where(readable)).cast(pa.float64()).to_numpy(zero_copy_only=False)
+        """Numbers in the notation of their column, less whatever matches `ignore`; NaN for a blank."""
+        cells = self._number_cells(column, ignore)
+        whole_sheet, whole_column = self, cells
+        if self.taken_from is not None and column in self.taken_from:
+            whole_sheet = self.taken_from
+            whole_column = whole_sheet._number_cells(column, ignore)
+
+        if (DECIMAL_POINT.fits_ungrouped(whole_column) | whole_column.isna()).all():
+            values = as_floats(cells)
+        else:
+            notation = whole_sheet._notation(column, in_ascii(whole_column), low, high)
+            cells = in_ascii(cells)
+            unreadable = cells.notna() & ~notation.fits(cells)
+            self.refuse(unreadable, column, "is not a number", "Correct it, or leave it blank.")
+            values = notation.read(cells)
         self.refuse((values < low) | (values > high), column, f"is outside {low:g} to {high:g}", "Correct it.")
         return values
+
+    def _number_cells(self, column: str, ignore: str) -> pd.Series:
+        text = self.text(column).astype("str").str.lower()
+        cells = text.mask(text.isin(BLANKS))
+        return cells.str.replace(ignore, "", regex=True) if ignore else cells
+
+    def _notation(self, column: str, cells: pd.Series, low: float, high: float) -> Notation:
+        """The one notation that the column shows. Cells that are no number in either are passed over."""
+        fits_point, fits_comma = DECIMAL_POINT.fits(cells), DECIMAL_COMMA.fits(cells)
+        only_point, only_comma = fits_point & ~fits_comma, fits_comma & ~fits_point
+        remedy = "Write the whole column with decimal points and no thousands separators."
+        if only_point.any() or only_comma.any():
+            if only_point.sum() >= only_comma.sum():
+                usual, exceptions = DECIMAL_POINT, only_comma
+            else:
+                usual, exceptions = DECIMAL_COMMA, only_point
+            self.refuse(exceptions, column, f"does not fit other rows, which are written for {usual.name}", remedy)
+            return usual
+
+        likely = likely_notation(cells[fits_point], low, high)
+        if likely is None:
+            problem = "is ambiguous, since its comma may mark decimals or thousands"
+            self.refuse(fits_point & cells.str.contains(","), column, problem, remedy)
+        return likely or DECIMAL_POINT
