@@ -12,15 +12,79 @@ from smartai.cohort.sheet import BLANKS, Sheet
 from smartai.schema import Array, Floats
 
 UNKNOWN = "Unknown"
-_NOT_GIVEN = re.compile(
-    r"unk|declin|refus|unable|unavail|prefer|choose not|^u$|^none$|missing|no matching"
-    r"|not (spec|stated|rep|rec|avail|given|ask|answ|obtain|disclos|listed|known)"
+HISPANIC = "Hispanic"
+BLACK = "Non-Hispanic Black"
+WHITE = "Non-Hispanic White"
+OTHER = "Other"
+_NOT_HISPANIC = "Not Hispanic"
+
+
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns))
+
+
+_NOT_GIVEN = _any_of(
+    r"\bunk|declin|refus|unable|unavail|undetermined|unspecified|prefer|choose not|missing|no matching|no information",
+    r"not (spec|stated|rep|rec|avail|given|ask|answ|obtain|disclos|listed|know|collect|document|provid|sure)",
+    r"don'?t know",
+    r"^(u|none|ni|asku|nask)$",  # HL7's codes
 )
-_HISPANIC = re.compile(r"hisp|latin[oaxe]|spanish|mexican|puerto ric|cuban|chican|dominican|2135-2")
-_NOT_HISPANIC = re.compile(r"\b(not|non|no)(\b|hisp)|^(n|0|false)$|2186-5")
-_BLACK = re.compile(r"black|african.american|^b$|^aa$|2054-5")
-_WHITE = re.compile(r"white|caucasian|^w$|2106-3")
-_ANOTHER_RACE = re.compile(r"asian(?<!caucasian)|indian|native|pacific|multi|more than|two or more|biracial")
+
+_HISPANIC_WORD = r"(hisp\w*|latin(o/a|a/o|[oaxe@])(/[xe])?s?|spanish)"
+# "Not Hispanic, Latino, or Spanish" has one negation for all three, so they are matched as one term.
+_HISPANIC_TERM = re.compile(rf"{_HISPANIC_WORD}(([ ,/&]|or|nor|and)*{_HISPANIC_WORD})*")
+# The origins of the CDC's ethnicity code set.
+_HISPANIC_ORIGIN = _any_of(
+    r"mexican|chican|la raza|puerto ?ric|cuban|dominican",
+    r"(latin|central|south) american|canal zone|criollo",
+    r"costa ric|guatemal|hondur|nicaragu|panam|salvador",
+    r"argentin|bolivi|chilean|col[ou]mbian|ecuador|paraguay|peruvian|uruguay|venezuel",
+    r"spaniard|andalusian|asturian|castill?ian|catalonian|b[ae]learic|gallego|valencian|canarian",
+)
+_DENIAL_BEFORE = re.compile(r"(not|non|\bno|neither|except|excluding)( of| an?)? ?$")
+_DENIAL_AFTER = re.compile(r"( origin| ethnicity| descent)?[ :=?,(]+(no|n|false|0) *($|[,;)])")
+_DOUBT_BEFORE = re.compile(r"\b(whether|if)\b[\w ]*$|\b(unknown|declined|refused) $")
+# What follows these is the answer to a question, as in "Hispanic: unknown". After a comma it is only a detail.
+_QUESTION_AFTER = re.compile(r" ?[:=?]| (origin|ethnicity|status)\b(?!,)")
+
+# The exceptions are the names of tribes.
+_BLACK = re.compile(r"black(?!f[eo])|african.american|^(b|aa|nhb)$")
+_WHITE = re.compile(r"white(?! mountain| earth)|caucasian|^(w|nhw)$")
+_ANOTHER_RACE = _any_of(
+    r"(?<!cauc)asian|(?<!west )indian|native|pacific",
+    r"multi|mixed|more than|two or more|biracial",
+)
+_DENIED_RACE = re.compile(
+    r"\b(non|not|neither) ?(white|caucasian|black)(( or | nor |/)(white|black|african american))*"
+)
+# The origins of the CDC's race code set. They count only as the whole answer.
+_BLACK_ORIGIN = _any_of(
+    "african|botswanan|ethiopian|liberian|namibian|nigerian|zairean",
+    "bahamian|barbadian|dominica islander|haitian|jamaican|tobagoan|trinidadian|west indian",
+)
+_WHITE_ORIGIN = re.compile("european|armenian|english|french|german|irish|italian|polish|scottish")
+
+_CDC_CODE = re.compile(r"\b([12]\d{3})-\d\b")
+# The CDC numbers the detailed codes of a category straight after its own.
+_CDC_CATEGORIES = {
+    range(1002, 2028): "american indian",
+    range(2028, 2054): "asian",
+    range(2054, 2076): "black",
+    range(2076, 2106): "pacific islander",
+    range(2106, 2118): "white",
+    range(2135, 2186): "hispanic",
+    range(2186, 2187): "not hispanic",
+}
+_OMOP_CONCEPTS = {
+    "8515": "asian",
+    "8516": "black",
+    "8527": "white",
+    "8557": "pacific islander",
+    "8657": "american indian",
+    "38003563": "hispanic",
+    "38003564": "not hispanic",
+}
+_ZERO_OR_ONE = ("0", "0.0", "1", "1.0")
 
 
 def _by_spelling(text: pd.Series, group: Callable[[str], str]) -> Array:
@@ -55,34 +119,101 @@ def sex_groups(encounters: Sheet) -> Array:
             return "Female"
         if text in ("m", "male", "man"):
             return "Male"
-        return UNKNOWN if _not_given(text) else "Other"
+        return UNKNOWN if _not_given(text) else OTHER
 
     text = encounters.text("sex")
     encounters.refuse(text.str.fullmatch(r"[\d.]+"), "sex", "is a code", "Write Female, Male or Other.")
     return _by_spelling(text, group)
 
 
+def _cdc_category(code: re.Match[str]) -> str:
+    for numbers, category in _CDC_CATEGORIES.items():
+        if int(code[1]) in numbers:
+            return category
+    return "other"
+
+
+def _in_words(text: str) -> str:
+    """With codes spelt out, and spaces for dashes and underscores."""
+    text = _CDC_CODE.sub(_cdc_category, _OMOP_CONCEPTS.get(text, text))
+    return re.sub(r"[\s_‐‑–—-]+", " ", text).strip()
+
+
+def _hispanic_answer(words: str) -> str | None:
+    """What the words say of Hispanic origin; None if they do not name it."""
+    term = _HISPANIC_TERM.search(words) or _HISPANIC_ORIGIN.search(words)
+    if term is None:
+        return None
+    before, after = words[: term.start()], words[term.end() :]
+    if _DOUBT_BEFORE.search(before):
+        return UNKNOWN
+    if _DENIAL_BEFORE.search(before) or _DENIAL_AFTER.match(after):
+        return _NOT_HISPANIC
+    if question := _QUESTION_AFTER.match(after):
+        answer = re.split("[,;]", after[question.end() :])[0]
+        if _NOT_GIVEN.search(answer.strip()):
+            return UNKNOWN
+    return HISPANIC
+
+
+def _named_race(words: str) -> str | None:
+    """The group of the race that the words name; None if they name none."""
+    affirmed = _DENIED_RACE.sub("", words)
+    black = bool(_BLACK.search(affirmed) or _BLACK_ORIGIN.fullmatch(words))
+    white = bool(_WHITE.search(affirmed) or _WHITE_ORIGIN.fullmatch(words))
+    if _ANOTHER_RACE.search(affirmed) or (black and white):
+        return OTHER
+    if black:
+        return BLACK
+    if white:
+        return WHITE
+    return OTHER if affirmed != words else None
+
+
 def _race(text: str) -> str:
-    if _HISPANIC.search(text) and not _NOT_HISPANIC.search(text):
-        return "Hispanic"
-    black, white = bool(_BLACK.search(text)), bool(_WHITE.search(text))
-    if black != white and not _ANOTHER_RACE.search(text):
-        return "Non-Hispanic Black" if black else "Non-Hispanic White"
-    return UNKNOWN if _not_given(text) else "Other"
+    words = _in_words(text)
+    answer = _hispanic_answer(words)
+    if answer == HISPANIC or words == "h":
+        return HISPANIC
+    if race := _named_race(words):
+        return race
+    only_ethnicity = answer is not None and not re.search(r"other|race", words)
+    return UNKNOWN if only_ethnicity or _not_given(words) else OTHER
 
 
 def _ethnicity(text: str) -> str:
-    if _not_given(text):
-        return UNKNOWN
-    hispanic = _HISPANIC.search(text) or text in ("y", "yes", "1", "true", "h")
-    return "Hispanic" if hispanic and not _NOT_HISPANIC.search(text) else "Other"
+    words = _in_words(text)
+    if answer := _hispanic_answer(words):
+        return answer
+    if words in ("y", "yes", "true", "1", "1.0", "h"):
+        return HISPANIC
+    return UNKNOWN if _not_given(words) else _NOT_HISPANIC
+
+
+def _race_in_ethnicity(text: str) -> str:
+    return _named_race(_in_words(text)) or UNKNOWN
+
+
+def _without_codes(encounters: Sheet, column: str, known: Sequence[str], remedy: str) -> pd.Series:
+    """The column. Bare numbers are refused, since 2 is Puerto Rican in one code set and not Hispanic in another."""
+    text = encounters.text(column)
+    encounters.refuse(text.str.fullmatch(r"\d[\d.]*") & ~text.isin(known), column, "is a code", remedy)
+    return text
 
 
 def race_ethnicity_groups(encounters: Sheet) -> tuple[Array, Array]:
     """The groups, and the rows where race alone decided."""
     if "race_ethnicity" in encounters and "race" not in encounters:
-        return _by_spelling(encounters.text("race_ethnicity"), _race), np.zeros(len(encounters), bool)
-    text = encounters.text("race")
-    encounters.refuse(text.str.fullmatch(r"[\d.]+"), "race", "is a code", "Write the race as a word.")
-    race, ethnicity = _by_spelling(text, _race), _by_spelling(encounters.text("ethnicity"), _ethnicity)
-    return np.where(ethnicity == "Hispanic", "Hispanic", race), (ethnicity == UNKNOWN) & (race != UNKNOWN)
+        both = _without_codes(encounters, "race_ethnicity", [*_OMOP_CONCEPTS], "Write the group in words.")
+        return _by_spelling(both, _race), np.zeros(len(encounters), bool)
+
+    race_text = _without_codes(encounters, "race", [*_OMOP_CONCEPTS], "Write the race as a word.")
+    ethnicity_text = _without_codes(
+        encounters, "ethnicity", [*_OMOP_CONCEPTS, *_ZERO_OR_ONE], "Write Hispanic or Not Hispanic."
+    )
+    ethnicity = _by_spelling(ethnicity_text, _ethnicity)
+    race = _by_spelling(race_text, _race)
+    if "race" not in encounters:
+        # MIMIC-III and others keep race in a column named `ethnicity`.
+        race = _by_spelling(ethnicity_text, _race_in_ethnicity)
+    return np.where(ethnicity == HISPANIC, HISPANIC, race), (ethnicity == UNKNOWN) & (race != UNKNOWN)
