@@ -11,7 +11,8 @@ from smartai import Screener, Settings
 from smartai.bundle import Calibration
 from smartai.cohort.text_store import bounds_of
 from smartai.explain import Explainer
-from smartai.metrics.ranking import areas
+from smartai.metrics.design import Design
+from smartai.metrics.ranking import resampled_areas
 from smartai.metrics.resampling import Bootstrap
 from smartai.models.networks import Network
 from smartai.models.sequences import Sequences
@@ -28,7 +29,7 @@ def bootstrap(random, rows=17_000):
             roc_auc_score(truth[drawn], scores[drawn])
             average_precision_score(truth[drawn], scores[drawn])
 
-    return seconds(loop, 1, False), seconds(lambda: areas(truth, scores, np.ones(rows), Bootstrap(np.arange(rows))))
+    return seconds(loop, 1, False), seconds(lambda: resampled_areas(truth, scores, Design(Bootstrap(np.arange(rows)))))
 
 
 def lime(random):

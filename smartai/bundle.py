@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from smartai.calibration.decision import Decision
 from smartai.concept_extraction.extractor import ENGINE_VERSION, Extractor
 from smartai.concept_extraction.vocabulary import Vocabulary
-from smartai.config import LanguageSettings
+from smartai.config import LanguageSettings, ThresholdPolicy
 from smartai.data_files import Strict
 from smartai.digests import file_digest, value_digest
 from smartai.errors import InputError
@@ -41,6 +41,11 @@ class Card(Strict):
     created: str
     training: dict[str, Any]
 
+    @property
+    def selection_policy(self) -> ThresholdPolicy:
+        """How `thresholds` were chosen. A bundle that does not say used Youden's J."""
+        return ThresholdPolicy(policy=self.training.get("threshold_policy", "youden"))
+
 
 class Manifest(Strict):
     format_version: int
@@ -68,6 +73,10 @@ class Calibration:
     def to_json(self) -> dict[str, Any]:
         decisions = {label: decision.to_json() for label, decision in self.decisions.items()}
         return {"decisions": decisions, "by": self.by, "age_bands": self.age_bands, "facts": self.facts}
+
+    @property
+    def digest(self) -> str:
+        return value_digest(self.to_json())[:12]
 
 
 def _sealed(content: dict[str, Any]) -> dict[str, Any]:
@@ -144,16 +153,20 @@ class Bundle:
             )
         return Extractor(vocabulary, rules)
 
+    @property
+    def reads_passages(self) -> bool:
+        return "judge" in self.manifest.model
+
     @cached_property
     def model(self) -> TokenModel:
-        if "judge" in self.manifest.model:
+        if self.reads_passages:
             raise InputError(
                 f"{self.folder}: a model of the kind {self.card.arch} cannot be fine-tuned. Train a new one."
             )
         return TokenModel.load(self.folder / _MODEL, self.manifest.model, self.extractor)
 
     def method(self, settings: LanguageSettings) -> "Trained":
-        if "judge" not in self.manifest.model:
+        if not self.reads_passages:
             return self.model
         from smartai.models.text.model import TextModel
 
@@ -174,8 +187,25 @@ class Bundle:
         return Calibration(decisions, stored["by"], stored["age_bands"], stored["facts"])
 
     @property
+    def stored_calibration_digest(self) -> str | None:
+        """None where there is no calibration, or a damaged one that `calibrate` is about to replace."""
+        try:
+            return self.calibration.digest if self.calibration else None
+        except InputError:
+            return None
+
+    @property
     def uncalibrated(self) -> Calibration:
         return Calibration({label: Decision(None, value) for label, value in self.card.thresholds.items()})
+
+    @property
+    def description(self) -> str:
+        """Which model and calibration these are, for the top of a page."""
+        card, calibration = self.card, self.stored_calibration_digest
+        model = f"Model {self.manifest.weights_digest[:12]} ({card.arch}, trained {card.created[:10]})"
+        if calibration is None:
+            return f"{model}, not calibrated."
+        return f"{model}, with calibration {calibration}."
 
     def save_calibration(self, calibration: Calibration) -> None:
         content = {"format_version": FORMAT_VERSION, "weights": self.manifest.weights_digest}

@@ -80,6 +80,7 @@ class TrainSettings(Strict):
     weight_decay: Annotated[float, Field(ge=0)] | None = None
     token_dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
     average_weights: bool = True
+    partial_charts: bool = True
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     accelerator: Literal["auto", "cpu", "gpu"] = "auto"
     devices: Count | None = None
@@ -122,7 +123,7 @@ class TuneSettings(Strict):
 class ThresholdPolicy(Strict):
     """How a label's threshold is chosen. `value` is the target, the alerts per 1,000 or the threshold."""
 
-    policy: Literal["youden", "balanced", "sensitivity", "ppv", "budget", "fixed", "off"] = "youden"
+    policy: Literal["f1", "youden", "balanced", "sensitivity", "ppv", "budget", "fixed", "off"] = "f1"
     value: Annotated[float, Field(gt=0, le=1000)] | None = Field(default=None, validate_default=True)
 
     @validates("value")
@@ -144,6 +145,7 @@ class CalibrationSettings(Strict):
 
 class FairnessSettings(Strict):
     by: list[str] = []
+    named_in_report: list[str] = []
     reference: dict[str, str] = {}
     age_bands: list[Count] = [18, 45]
     mitigate: Literal["recalibrate", "thresholds"] | None = None

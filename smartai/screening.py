@@ -35,7 +35,14 @@ _MASKED_TOKENS_AT_ONCE = 1 << 23
 
 def units_of(cohort: Cohort, task: Task) -> tuple[Cohort, Array]:
     """What a task scores, and each encounter's row among those."""
-    return cohort.by_patient() if task.unit == "patient" else (cohort, np.arange(len(cohort.encounters)))
+    if task.unit == "patient" and not cohort.pooled:
+        return cohort.by_patient()
+    return cohort, np.arange(len(cohort.encounters))
+
+
+def in_their_own_time(cohort: Cohort, task: Task, settings: Settings) -> Cohort:
+    """For a split by date, in which no row may see a note from after its own time."""
+    return cohort.with_history(settings) if task.unit == "patient" else cohort
 
 
 def require_form(cohort: Cohort, reads_text: bool) -> None:
@@ -75,7 +82,9 @@ class Screener:
         settings: Settings,
         synthetic: bool = False,
         method_digest: str = "",
+        description: str = "",
     ) -> None:
+        self.description = description
         self.fingerprint = value_digest([method_digest, calibration.to_json(), window_hours])
         self.task, self.method, self.calibration = task, method, calibration
         self.window_hours, self.settings, self.synthetic = window_hours, settings, synthetic
@@ -101,6 +110,7 @@ class Screener:
             settings,
             card.synthetic,
             bundle.manifest.weights_digest,
+            bundle.description,
         )
 
     @classmethod
@@ -122,6 +132,7 @@ class Screener:
             settings,
             False,
             model.extractor.fingerprint,
+            f"The {chosen.name} rules, version {model.extractor.fingerprint[:12]}, which have no calibration.",
         )
 
     @classmethod
@@ -136,7 +147,8 @@ class Screener:
         model = prompted_model(name, chosen, labels, settings)
         calibration = Calibration(dict.fromkeys(labels, Decision(None, 0.5)))
         digest = value_digest([name, model.extractor.fingerprint, model.save(Path()), settings.llm.reasons])
-        return cls(chosen, model, calibration, chosen.window_hours(settings), settings, False, digest)
+        description = f"A prompted language model, version {digest[:12]}, with no calibration."
+        return cls(chosen, model, calibration, chosen.window_hours(settings), settings, False, digest, description)
 
     @property
     def model(self) -> TokenModel:

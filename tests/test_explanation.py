@@ -1,15 +1,20 @@
+import base64
+import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from lime.lime_text import LimeTextExplainer
+from lxml import html
 
 from smartai import Screener
 from smartai.cohort.text_store import bounds_of
+from smartai.concept_extraction.highlight import SUBSTANCE_COLOUR
 from smartai.explain import Explainer
 from smartai.explain.surrogate import draw_masks, fit_surrogates
 from smartai.models.sequences import Sequences
+from smartai.reports.figures import COLOURS
 
 TEXTS = {
     "a": (
@@ -70,7 +75,7 @@ def test_explanations_repeat_and_agree_with_screening(screener):
 def test_the_command_for_one_encounter_and_a_sample(smartai, project):
     NOTES.assign(text=NOTES.text + " <img src=x>").to_csv("mine.csv", index=False)
     smartai("explain", "--notes", "mine.csv", "--encounter", "a", "--out", "one")
-    page = Path("one/encounter.html").read_text()
+    page = Path("one/encounter-a.html").read_text()
     assert "<mark" in page
     assert "<img src=x>" not in page
     assert (
@@ -79,7 +84,36 @@ def test_the_command_for_one_encounter_and_a_sample(smartai, project):
     smartai("explain", "--n", 40, "--samples", 500, "--out", "many")
     top = pd.read_csv("many/sample.csv").groupby("label")
     assert set(top.size()) == {25}
-    assert {"Drinking", "Beer", "Alcohol abuse", "Alcohol withdrawal"} & set(top.get_group("alcohol").name[:5])
+    assert top.get_group("alcohol").name[:5].str.contains("Drinking|Beer|Alcohol|spirits|CIWA").sum() >= 2
+
+
+def test_an_encounters_page_explains_its_flag_with_one_weight_for_each_word(smartai, project):
+    smartai("calibrate", "--threshold", "fixed=0.05")
+    both = pd.DataFrame({"encounter_id": ["a"], "text": ["Drinks 12 beers daily. Alcohol withdrawal. Denies heroin."]})
+    both.to_csv("mine.csv", index=False)
+    scores = Screener.load("runs/cnn").screen(both).iloc[0]
+    assert (scores.alcohol_flag, scores.opioid_flag) == (1, 0)
+    shown = smartai("explain", "--notes", "mine.csv", "--encounter", "a", "--out", "one").out
+    assert re.search(rf"Alcohol +Yes +{scores.alcohol_score:.3f} +0.050", shown)
+    section = html.parse("one/encounter-a.html").xpath("//section[h2='Alcohol: flagged']")[0]
+    chart = base64.b64decode(section.xpath(".//img/@src")[0].partition(",")[2]).decode()
+    weights = pd.read_csv("one/encounter-a.csv").query("label == 'alcohol'").set_index("name").weight
+    marks = section.xpath(".//mark")
+    assert marks
+    for mark in marks:
+        name, _, weight = mark.get("title").rpartition(" ")
+        assert weight == f"{weights[name]:+.3f}"
+        assert f">{weight}<" in chart
+        assert (SUBSTANCE_COLOUR in mark.get("style")) == (weights[name] > 0)
+    assert chart.count(f"fill: {COLOURS[1]}") == (weights > 0).sum()
+
+
+def test_each_encounter_has_its_own_page(smartai, project):
+    ids = ["a/1", "a_1", "../a"]
+    pd.DataFrame({"encounter_id": ids, "text": "Drinks vodka."}).to_csv("mine.csv", index=False)
+    for name in ids:
+        smartai("explain", "--notes", "mine.csv", "--encounter", name, "--samples", 100)
+    assert len(list(Path("runs/cnn/explanation").glob("*.html"))) == 3
 
 
 def test_a_models_evidence_points_at_the_words(screener):

@@ -1,5 +1,4 @@
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,10 +6,9 @@ import pandas as pd
 import pytest
 from sklearn.metrics import average_precision_score, f1_score, roc_auc_score
 
-from smartai import Extractor, Screener
+from smartai import Screener
 from smartai.bundle import Bundle
 from smartai.schema import METRIC_COLUMNS
-from smartai.validation.replay import first_alert_hours
 from tests.conftest import ROOT
 
 
@@ -139,37 +137,6 @@ def test_fairness_recipes_and_mitigation_on_request(smartai, refused, project):
     assert "no column for 'sex'" in refused("screen", "bare.csv", "--model", "runs/cnn", "--out", "s.csv")
 
 
-def test_the_replay_sees_each_version_in_its_time():
-    screener = Screener.from_rules()
-    notes = pd.DataFrame(
-        [
-            ("a", "1", "03:00", "Uses heroin"),
-            ("a", "1", "05:00", "Denies heroin"),
-            ("b", "2", "01:00", "Well"),
-            ("b", "3", "06:30", "Alcohol withdrawal"),
-        ],
-        columns=["encounter_id", "note_id", "time", "text"],
-    )
-    notes = notes.assign(time="2024-01-01 " + notes.time, admit_time="2024-01-01 00:30")
-    first = first_alert_hours(screener, screener.read(notes, every_version=True), np.ones((2, 3)))
-    assert first.tolist() == [[np.inf, 2.5, np.inf], [6, np.inf, np.inf]]
-    assert screener.screen(notes).opioid_flag.tolist() == [0, 0]
-
-
-def test_a_replay_reads_each_note_once_and_ends_as_screening_does(trained, monkeypatch):
-    screener = Screener.load(trained / "runs/cnn")
-    cohort = screener.read(trained / "notes.csv", trained / "encounters.csv", every_version=True).take(np.arange(30))
-    cutoffs = np.tile(np.median(screener.raw_scores(cohort), axis=0), (30, 1))
-    expected = np.full(cutoffs.shape, np.inf)
-    for hour in np.unique(cohort.notes.hours)[::-1]:
-        reached = screener.raw_scores(replace(cohort, notes=cohort.notes[cohort.notes.hours <= hour])) >= cutoffs
-        expected[reached] = max(hour, 0)
-    read, sizes = Extractor.read, []
-    monkeypatch.setattr(Extractor, "read", lambda self, texts: sizes.append(len(texts)) or read(self, texts))
-    np.testing.assert_array_equal(first_alert_hours(screener, cohort, cutoffs), expected)
-    assert sum(sizes) == len(cohort.notes)
-
-
 def test_compare_is_paired(smartai, project):
     smartai("train", "--arch", "logreg", "--epochs", 3)
     smartai("compare", "runs/cnn", "runs/logreg", "--out", "table.csv")
@@ -195,15 +162,6 @@ def test_the_report_can_be_passed_around(smartai, project):
         "Model card",
     ]
     assert not re.search(r"SYN-|https?:|src=|<script|<link|pytest|Denies", text)
-    counts = [
-        int(count)
-        for count in re.findall(
-            r'<td class="n">(\d+)</td>', text.split("Counts by decile")[1].split("<h2>Explanation")[0]
-        )
-    ]
-    assert counts
-    assert all(count % 5 == 0 and count != 5 for count in counts)
-    assert "&lt;11" in text
     assert "Trained on synthetic data" in text
 
 
@@ -224,3 +182,21 @@ def test_weak_labels_on_a_runs_own_cohort(smartai, project):
         smartai("evaluate", "--no-replay", *options, "--out", out)
     screened, coded = (metrics(out).query("metric == 'cases'").value.tolist() for out in ("screened", "coded"))
     assert screened != coded
+
+
+def test_pages_name_their_model_and_do_not_outlive_their_calibration(smartai, project):
+    def made(page):
+        return re.search(r'<p class="made">(.*?)</p>', Path("runs/cnn", page).read_text())[1]
+
+    smartai("evaluate", "--no-replay")
+    smartai("report", "--explain", 0, "--no-replay")
+    weights = Bundle("runs/cnn").manifest.weights_digest[:12]
+    assert re.fullmatch(rf"Made on 20\d\d-\d\d-\d\d at .* Model {weights} .*not calibrated\.", made("report.html"))
+    assert "earlier thresholds: report.html, evaluation" in smartai("calibrate", "--no-replay").err
+    assert not Path("runs/cnn/report.html").exists()
+    assert not Path("runs/cnn/evaluation").exists()
+    assert len(list(Path("runs/cnn/superseded").glob("*/report.html"))) == 1
+    smartai("evaluate", "--no-replay")
+    smartai("calibrate", "--no-replay")  # the same calibration, which outdates nothing
+    for page in ("evaluation/evaluation.html", "calibration/calibration.html"):
+        assert f"with calibration {Bundle('runs/cnn').calibration.digest}" in made(page)

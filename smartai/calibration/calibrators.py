@@ -1,12 +1,12 @@
 """Maps from a model's score to a probability. Each rises strictly, and never gives 0, 1 or NaN."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 from scipy.special import expit, logit
 
-from smartai.calibration.logistic import fit_logistic
+from smartai.calibration.logistic import fit_intercept, fit_line
 from smartai.schema import Floats
 
 Method = Literal["isotonic", "logistic"]
@@ -49,13 +49,12 @@ def _logits(scores: Floats) -> Floats:
 
 def _logistic(logits: Floats, truth: Floats, weights: Floats) -> Calibrator:
     # Platt's softened targets keep the fit finite when the scores separate the classes.
-    cases, others = truth.sum(), (1 - truth).sum()
+    cases, others = weights @ truth, weights @ (1 - truth)
     targets = np.where(truth == 1, (cases + 1) / (cases + 2), 1 / (others + 2))
-    design = np.column_stack([np.ones(len(logits)), logits])
-    (intercept, slope), _ = fit_logistic(design, targets, weights)
+    intercept, slope, *_ = fit_line(logits, targets, weights)
     if not slope >= _LEAST_SLOPE:
         slope = _LEAST_SLOPE
-        intercept = fit_logistic(design[:, :1], targets, weights, slope * logits)[0][0]
+        intercept = fit_intercept(slope * logits, targets, weights).intercept
     return Calibrator("logistic", [0.0], [float(intercept)], float(slope))
 
 
@@ -66,13 +65,13 @@ def _isotonic(logits: Floats, truth: Floats, weights: Floats, tail_slope: float)
     values, tie = np.unique(logits, return_inverse=True)
     weight, cases = np.bincount(tie, weights), np.bincount(tie, weights * truth)
     starts = isotonic_regression(cases / weight, weights=weight).blocks[:-1]
-    sums = [np.add.reduceat(part, starts) for part in (weight, cases, weight * values, np.bincount(tie) * 1.0)]
+    sums = [np.add.reduceat(part, starts) for part in (weight, cases, weight * values)]
     blocks: list[Floats] = []
 
     def rate(block: Floats) -> float:
         # Half a row of the missing kind keeps a pure block off 0 and 1.
-        total, positive, _, rows = block
-        return float(np.clip(positive / total, 0.5 / (rows + 1), 1 - 0.5 / (rows + 1)))
+        total, positive, _ = block
+        return float(np.clip(positive / total, 0.5 / (total + 1), 1 - 0.5 / (total + 1)))
 
     for block in np.column_stack(sums):
         while blocks and rate(block) <= rate(blocks[-1]) * (1 + 1e-9):
@@ -83,6 +82,12 @@ def _isotonic(logits: Floats, truth: Floats, weights: Floats, tail_slope: float)
 
 
 def fit_calibrator(method: Method, scores: Floats, truth: Floats, weights: Floats) -> Calibrator:
-    logits, weights = _logits(scores), weights / weights.mean()
+    # Both methods imagine a row or so of each kind. It weighs what the lighter kind's rows do: one as heavy as a
+    # review's unflagged charts would add hundreds of cases that nobody saw.
+    row_weight = min(weights[truth == kind].mean() for kind in np.unique(truth))
+    logits, weights = _logits(scores), weights / row_weight
     line = _logistic(logits, truth, weights)
-    return line if method == "logistic" else _isotonic(logits, truth, weights, line.tail_slope)
+    fitted = line if method == "logistic" else _isotonic(logits, truth, weights, line.tail_slope)
+    # Those rows, and the lines between isotonic knots, move the mean risk off the share of cases. Shift it back.
+    shift = np.nan_to_num(fit_intercept(_logits(fitted(scores)), truth, weights).intercept)
+    return replace(fitted, outputs=[float(output + shift) for output in fitted.outputs])

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from smartai.calibration.calibrators import Calibrator, Method, fit_calibrator
-from smartai.calibration.thresholds import choose_threshold, flag
+from smartai.calibration.thresholds import LOWEST_RISK, choose_threshold, flag
 from smartai.config import ThresholdPolicy
 from smartai.schema import Array, Floats
 
@@ -18,9 +18,13 @@ FOLDS = 5
 
 
 class Sample(NamedTuple):
-    """Rows with a known label and a score, for one label."""
+    """Rows with a known label and a score, for one label.
+
+    `peaks` are the highest scores that the rows reach while their notes arrive. A live service alerts on those.
+    """
 
     scores: Floats
+    peaks: Floats
     truth: Floats
     weights: Floats
     patients: Array
@@ -80,23 +84,37 @@ class Decision:
         )
 
 
+def fit_threshold(policy: ThresholdPolicy, sample: Sample, calibrator: Calibrator | None) -> float:
+    """On what a live service would flag. The default policy stays at or above the lowest risk worth an alert."""
+    peaks = calibrator(sample.peaks) if calibrator else sample.peaks
+    threshold = choose_threshold(policy, sample.truth, peaks, sample.weights)
+    if policy.policy != "f1":
+        return threshold
+    if calibrator:
+        return max(threshold, LOWEST_RISK)
+    if peaks.min() < 0 or peaks.max() > 1:
+        return threshold
+    risk = fit_calibrator("logistic", sample.scores, sample.truth, sample.weights)
+    return max(threshold, min(risk.inverse(LOWEST_RISK), 1.0))
+
+
 def fit_decision(sample: Sample, method: Method | None, policy: ThresholdPolicy) -> Decision:
     calibrator = method and fit_calibrator(method, sample.scores, sample.truth, sample.weights)
-    scores = calibrator(sample.scores) if calibrator else sample.scores
-    return Decision(calibrator, choose_threshold(policy, sample.truth, scores, sample.weights))
+    return Decision(calibrator, fit_threshold(policy, sample, calibrator))
 
 
-def patient_folds(patients: Array, truth: Floats, count: int, seed: int = 0) -> Array:
-    """A fold for each row, with patients kept whole and those who are cases spread evenly."""
-    patient = pd.factorize(patients, sort=True)[0]
-    is_case = np.bincount(patient, truth) > 0
-    order = np.lexsort((np.random.default_rng(seed).random(len(is_case)), is_case))
+def patient_folds(sample: Sample, count: int, seed: int = 0) -> Array:
+    """A fold for each row, with patients kept whole, and both cases and heavy weights spread evenly."""
+    patient = pd.factorize(sample.patients, sort=True)[0]
+    is_case = np.bincount(patient, sample.truth) > 0
+    weight = np.bincount(patient, sample.weights) / np.bincount(patient)
+    order = np.lexsort((np.random.default_rng(seed).random(len(is_case)), weight, is_case))
     return np.asarray(np.argsort(order)[patient] % count)
 
 
 def cross_fit(sample: Sample, fit: Callable[[Sample], Decision]) -> Floats:
     """Each row's outcome under a decision fitted on other patients."""
-    folds = patient_folds(sample.patients, sample.truth, FOLDS)
+    folds = patient_folds(sample, FOLDS)
     outcome = np.full((3, len(folds)), np.nan)
     for rows in (folds == fold for fold in range(FOLDS)):
         if rows.any() and (others := sample.take(~rows)).rarer:

@@ -1,78 +1,127 @@
 """How well probabilities match outcomes, as R's `rms::val.prob` measures it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logit
 
-from smartai.calibration.logistic import deviance, fit_logistic
+from smartai.calibration.logistic import deviance, fit_intercept, fit_line
+from smartai.metrics.design import Design
+from smartai.metrics.estimate import UNDEFINED, Estimate, Rows, percentile_estimate
 from smartai.metrics.rates import Z_95, clopper_pearson, ratio
-from smartai.metrics.resampling import Bootstrap, Estimate, percentile_estimate
-from smartai.schema import Floats
+from smartai.schema import Array, Floats
 
 _COEFFICIENTS = ("calibration_intercept", "calibration_slope", "calibration_in_the_large")
+_TESTS = ("unreliability", "unreliability_chi2", "unreliability_p", "spiegelhalter_z")
+DECILES = tuple(range(10, 100, 10))
 
 
 def _coefficients(logits: Floats, truth: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """The intercept and slope of a refit, the intercept with the slope held at 1, and their errors."""
-    design = np.column_stack([np.ones(len(logits)), logits])
-    both, covariance = fit_logistic(design, truth, weights)
-    shift, variance = fit_logistic(design[:, :1], truth, weights, logits)
-    return np.r_[both, shift], np.sqrt(np.r_[np.diag(covariance), variance[0]])
+    line, shift = fit_line(logits, truth, weights), fit_intercept(logits, truth, weights)
+    values = np.array([line.intercept, line.slope, shift.intercept])
+    return values, np.array([line.intercept_error, line.slope_error, shift.intercept_error])
 
 
-def calibration_statistics(
-    truth: Floats, probabilities: Floats, weights: Floats, bootstrap: Bootstrap
-) -> dict[str, Estimate]:
-    """Probabilities of exactly 0 or 1 have no logit, so as in R they enter the Brier score only."""
+def _resampled_coefficients(logits: Floats, truth: Floats, rows: Array, design: Design) -> Floats:
+    unseen = design.unseen(truth, np.isfinite(logits))
+    row_weights = (weights[rows] for block in design.replicate_weights(truth) for weights in block)
+    replicates = []
+    for weights, like, unseen_truth, unseen_weights in zip(row_weights, *unseen, strict=True):
+        values, _ = _coefficients(
+            np.concatenate([logits[rows], logits[like]]),
+            np.concatenate([truth[rows], unseen_truth]),
+            np.concatenate([weights, unseen_weights]),
+        )
+        replicates.append(values)
+    return np.array(replicates)
+
+
+def brier_score(truth: Floats, probabilities: Floats, design: Design) -> Estimate:
     known = ~np.isnan(truth) & ~np.isnan(probabilities)
-    errors = np.where(known, probabilities - truth, 0) ** 2
-    parts = np.column_stack([weights * errors, weights * known])
-    results = {"brier": percentile_estimate(float(ratio(*parts.sum(0))), ratio(*bootstrap.sums(parts).T))}
-    rows = np.flatnonzero(known & (probabilities > 0) & (probabilities < 1))
-    names = (*_COEFFICIENTS, "unreliability", "unreliability_chi2", "unreliability_p", "spiegelhalter_z")
+    if not known.any():
+        return UNDEFINED
+    errors_and_rows = np.column_stack([np.where(known, probabilities - truth, 0) ** 2, known])
+    errors, rows = design.sums(errors_and_rows, truth).T
+    unseen = design.unseen(truth, ~np.isnan(probabilities))
+    errors += (unseen.weights * (probabilities[unseen.like] - unseen.truth) ** 2).sum(axis=1)
+    rows += unseen.weights.sum(axis=1)
+    return percentile_estimate(float(ratio(*design.weights(truth) @ errors_and_rows)), errors / rows)
+
+
+def calibration_statistics(truth: Floats, probabilities: Floats, design: Design) -> dict[str, Estimate]:
+    """Probabilities of exactly 0 or 1 have no logit, so as in R they enter the Brier score only."""
+    results = {"brier": brier_score(truth, probabilities, design)}
+    every_logit = logit(probabilities)
+    rows = np.flatnonzero(~np.isnan(truth) & np.isfinite(every_logit))
     if len(np.unique(truth[rows])) < 2:
-        return results | dict.fromkeys(names, Estimate(np.nan))
-    y, p, w = truth[rows], probabilities[rows], weights[rows] / weights[rows].mean()
-    logits = logit(p)
-    values, spread = _coefficients(logits, y, w)
-    refit = values[0] + values[1] * logits
-    chi2 = np.nan if np.isnan(values[0]) else deviance(y, logits, w) - deviance(y, refit, w)
-    estimates = [Estimate(v, v - Z_95 * s, v + Z_95 * s) for v, s in zip(values, spread, strict=True)]
-    statistic = chi2
-    if (weights != 1).any():
-        # Under sampling weights a likelihood ratio is not chi-square, so the test is Wald's, from the bootstrap.
-        draws = (counts[bootstrap.cluster[rows]] for block in bootstrap.draws() for counts in block)
-        replicates = np.array([_coefficients(logits, y, w * counts)[0] for counts in draws])
+        return results | dict.fromkeys((*_COEFFICIENTS, *_TESTS), UNDEFINED)
+    observed, predicted, logits = truth[rows], probabilities[rows], every_logit[rows]
+    weights = design.weights(truth)[rows]
+    weights /= weights.mean()
+    values, errors = _coefficients(logits, observed, weights)
+    chi2 = deviance(observed, logits, weights) - deviance(observed, values[0] + values[1] * logits, weights)
+    unreliability = (chi2 - 2) / len(rows)
+    if design.strata is None:
+        estimates = [Estimate(v, v - Z_95 * error, v + Z_95 * error) for v, error in zip(values, errors, strict=True)]
+    else:
+        replicates = _resampled_coefficients(every_logit, truth, rows, design)
         estimates = [percentile_estimate(v, column) for v, column in zip(values, replicates.T, strict=True)]
+        # Under sampling weights a likelihood ratio is not chi-square, so the test is Wald's, from the replicates.
         usable, gap = replicates[np.isfinite(replicates[:, 0]), :2], values[:2] - (0, 1)
-        statistic = float(gap @ np.linalg.pinv(np.cov(usable.T)) @ gap) if len(usable) > 2 else np.nan
-    z = ratio(w @ ((y - p) * (1 - 2 * p)), np.sqrt(w**2 @ ((1 - 2 * p) ** 2 * p * (1 - p))))
-    others = ((chi2 - 2) / len(rows), chi2, np.exp(-statistic / 2), z)
-    return results | dict(zip(names, [*estimates, *(Estimate(float(v)) for v in others)], strict=True))
+        chi2 = float(gap @ np.linalg.pinv(np.cov(usable.T)) @ gap) if len(usable) > 2 else np.nan
+    lean = 1 - 2 * predicted
+    z = ratio(weights @ ((observed - predicted) * lean), np.sqrt(weights**2 @ (lean**2 * predicted * (1 - predicted))))
+    tests = [Estimate(float(value)) for value in (unreliability, chi2, np.exp(-chi2 / 2), z)]
+    return results | dict(zip((*_COEFFICIENTS, *_TESTS), [*estimates, *tests], strict=True))
 
 
-class Decile(NamedTuple):
+class RiskBand(NamedTuple):
+    """The encounters between two percentiles of predicted risk."""
+
+    from_percentile: int
+    to_percentile: int
     rows: int
     cases: int
     predicted: float
-    observed: float
-    low: float
-    high: float
+    observed: Estimate
 
 
-def deciles(truth: Floats, probabilities: Floats, weights: Floats) -> list[Decile]:
-    """Tenths of the cohort by predicted risk. Tied rows stay together, so there may be fewer."""
+def risk_bands(
+    truth: Floats, probabilities: Floats, weights: Floats, percentiles: Sequence[int] = DECILES, fewest: int = 0
+) -> list[RiskBand]:
+    """The cohort cut at percentiles of predicted risk. Tied rows stay together, so there may be fewer bands.
+
+    From the top down, a band takes in the next until it has `fewest` cases and as many non-cases, and leaves as many.
+    """
     known = ~np.isnan(truth) & ~np.isnan(probabilities)
-    y, p, w = truth[known], probabilities[known], weights[known]
-    if not len(y):
+    truth, probabilities, weights = truth[known], probabilities[known], weights[known]
+    if not len(truth):
         return []
-    edges = np.quantile(p, np.arange(1, 10) / 10, weights=w, method="inverted_cdf")
-    tenth = np.searchsorted(edges, p)
-    result = []
-    for rows in (tenth == number for number in np.unique(tenth)):
-        observed, trials = np.average(y[rows], weights=w[rows]), w[rows].sum() ** 2 / (w[rows] ** 2).sum()
-        predicted = float(np.average(p[rows], weights=w[rows]))
-        interval = clopper_pearson(observed * trials, trials)
-        result.append(Decile(int(rows.sum()), int(y[rows].sum()), predicted, float(observed), *interval))
-    return result
+    edges = np.quantile(probabilities, np.array(percentiles) / 100, weights=weights, method="inverted_cdf")
+    slot = np.searchsorted(edges, probabilities)
+
+    def enough(rows: Array) -> bool:
+        return bool(min(truth[rows].sum(), (1 - truth[rows]).sum()) >= fewest)
+
+    bounds = [0, *percentiles, 100]
+    bands: list[RiskBand] = []
+    top = len(bounds) - 1
+    for bottom in np.unique(slot)[::-1].tolist():
+        rows, below = (slot >= bottom) & (slot < top), slot < bottom
+        if enough(rows) and (enough(below) or not below.any()):
+            predicted = float(np.average(probabilities[rows], weights=weights[rows]))
+            observed = _observed_risk(truth[rows], weights[rows])
+            start = bounds[bottom] if below.any() else 0
+            bands.append(RiskBand(start, bounds[top], int(rows.sum()), int(truth[rows].sum()), predicted, observed))
+            top = bottom
+    return bands[::-1]
+
+
+def _observed_risk(truth: Floats, weights: Floats) -> Estimate:
+    """Clopper-Pearson at the effective number of rows (Korn and Graubard's interval)."""
+    share = float(np.average(truth, weights=weights))
+    trials = weights.sum() ** 2 / (weights**2).sum()
+    rows = Rows(int(truth.sum()), int((1 - truth).sum()), binomial=bool(np.ptp(weights) == 0))
+    return Estimate(share, *clopper_pearson(share * trials, trials), rows=rows)

@@ -25,13 +25,15 @@ def run(
     config: options.Config = None,
 ) -> None:
     """Compare error rates by age, sex, and race and ethnicity. Writes metrics.csv and a page."""
-    from smartai.cli.cohorts import scored_cohort, write_results
+    from smartai.cli.cohorts import announced, scored_cohort, write_results
     from smartai.cli.terminal import print_table
-    from smartai.reports.page import Numbers
-    from smartai.reports.subgroups import error_table, findings
+    from smartai.reports.findings import summary
+    from smartai.reports.numbers import Numbers
+    from smartai.reports.subgroups import error_table, group_names
     from smartai.reports.validation_pages import bias_page
     from smartai.validation.calibrating import try_mitigation
     from smartai.validation.evaluation import audit_bias
+    from smartai.validation.run_notes import RunNotes
 
     fairness = {
         "by": by or None,
@@ -41,7 +43,9 @@ def run(
     }
     settings = options.settings_of(locals(), fairness=fairness)
     trained, scored = scored_cohort(settings, model, notes, encounters, scores, threshold, out)
-    scored = scored.reportable()
+    if trained and settings.fairness.mitigate:
+        scored = RunNotes(trained, scored).with_replay()  # as `calibrate` would fit the thresholds
+    scored = announced(scored).reportable()
     bias, mitigated = audit_bias(scored), try_mitigation(scored)
     metrics = dict(bias.metrics)
     for stage, result in zip(("unmitigated", "mitigated"), mitigated or (), strict=False):
@@ -49,7 +53,8 @@ def run(
             (label, by, group, f"{name}_{stage}"): value for (label, by, group, name), value in result.metrics.items()
         }
     page = bias_page(scored, bias, mitigated)
-    for label in list(bias.audits)[-1:]:
-        print_table(error_table(label, bias, Numbers()))
-        print(*findings(bias.audits[label], bias.audits[label].gaps), "", sep="\n")
+    names = group_names(scored, bias, Numbers())
+    for label in bias.audit.groups:
+        print_table(error_table(label, names))
+    print(*summary(names), "", sep="\n")
     write_results(out or (trained.folder if trained else Path()) / "bias-report", "bias-report", page, metrics)

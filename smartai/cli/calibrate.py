@@ -29,11 +29,15 @@ def run(
         list[str] | None,
         typer.Option(
             metavar="[LABEL:]POLICY",
-            help="youden (the default), balanced, sensitivity=0.9, ppv=0.6, budget=40 (per 1,000), fixed=0.05 or off.",
+            help=(
+                "f1 (the default), youden, balanced, sensitivity=0.9, ppv=0.6, budget=40 (per 1,000), fixed=0.05 "
+                "or off."
+            ),
         ),
     ] = None,
     mitigate: options.Mitigate = None,
     mitigate_by: options.MitigateBy = None,
+    replay: options.Replay = True,
     weak_labels: options.WeakLabels = None,
     timezone: options.Timezone = None,
     workers: options.Workers = None,
@@ -44,11 +48,14 @@ def run(
     from smartai.cli.terminal import print_table
     from smartai.progress import log
     from smartai.reports.calibration import calibration_table
-    from smartai.reports.page import Numbers
-    from smartai.reports.performance import threshold_table
+    from smartai.reports.numbers import Numbers
+    from smartai.reports.performance import threshold_tables
     from smartai.reports.validation_pages import calibration_page
     from smartai.validation.calibrating import calibrate
     from smartai.validation.evaluation import evaluate
+    from smartai.validation.missing import with_missing_counted
+    from smartai.validation.replay import replay_metrics
+    from smartai.validation.run_notes import RunNotes
     from smartai.validation.run_scores import raw_of_run
     from smartai.validation.runs import Run
 
@@ -59,13 +66,16 @@ def run(
     )
     trained = Run.named_or_newest(model, settings)
     raw = raw_of_run(trained, settings, is_new_data(settings, notes, encounters))
+    if replay and not trained.bundle.reads_passages:  # those models' scores only rise as notes arrive
+        raw = RunNotes(trained, raw).with_replay()
     # Only the option changes a model: the setting asks reports to try mitigation out.
-    scored, remarks = calibrate(trained, raw, settings.fairness.mitigate if mitigate else None)
-    scored = scored.noting(*remarks, "Every figure is cross-fitted by patient, in five folds.")
+    scored = calibrate(trained, with_missing_counted(raw), settings.fairness.mitigate if mitigate else None)
+    scored = scored.noting("Every figure is cross-fitted by patient, in five folds.")
     for notice in scored.notices:
         log.warning(notice)
-    metrics = evaluate(scored)
+    metrics = evaluate(scored) | replay_metrics(scored)
     print_table(calibration_table(scored, metrics, Numbers()))
-    print_table(threshold_table(scored, metrics, Numbers()))
+    for table in threshold_tables(scored, metrics, Numbers()):
+        print_table(table)
     if trained.folder != trained.bundle.folder:
         write_results(trained.folder / "calibration", "calibration", calibration_page(scored, metrics), metrics)

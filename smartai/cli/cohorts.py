@@ -12,8 +12,10 @@ from smartai.table_files import write_table
 from smartai.validation.challenging import challenging_metrics
 from smartai.validation.cohort_tables import reach_metrics
 from smartai.validation.evaluation import Metrics, metrics_frame
-from smartai.validation.replay import replay
-from smartai.validation.run_scores import RunNotes, of_run
+from smartai.validation.missing import with_missing_counted
+from smartai.validation.replay import replay_metrics
+from smartai.validation.run_notes import RunNotes
+from smartai.validation.run_scores import of_run
 from smartai.validation.runs import Run
 from smartai.validation.score_files import of_scores
 from smartai.validation.scored import Scored
@@ -47,28 +49,26 @@ def scored_cohort(
     else:
         run = Run.named_or_newest(model, settings)
         scored = of_run(run, settings, is_new_data(settings, notes, encounters))
-    scored.reportable()
-    if (scored.weights != 1).any():
-        log.info("Every figure uses the sampling weights in the column 'weight'.")
-    for notice in scored.notices:
-        log.warning(notice)
     return run, scored
 
 
-def deployment_metrics(scored: Scored, notes: RunNotes | None, with_replay: bool) -> Metrics:
-    """Figures on the unscreened and on ICD codes and, where notes are timed, the replay."""
-    metrics = reach_metrics(scored)
-    if notes is None:
-        return metrics
-    card = notes.run.card
-    if with_replay and (scored.cohort.notes["hours"].notna().any() if scored.cohort else card.training["timed"]):
+def announced(scored: Scored) -> Scored:
+    """The cohort with what it lacks counted, after telling the user all that its figures depend on."""
+    scored = with_missing_counted(scored)
+    scored.reportable()
+    for notice in scored.notices:
+        log.warning(notice)
+    if scored.strata is not None:
+        log.info("Every figure uses the sampling weights in the column 'weight'.")
+    return scored
+
+
+def deployment_metrics(scored: Scored, run: Run | None) -> Metrics:
+    """Figures on the unscreened, on ICD codes and, if there is one, on the replay."""
+    metrics = reach_metrics(scored) | replay_metrics(scored)
+    if run and run.card.task == "stigma":
         try:
-            metrics |= replay(scored, notes.screener, notes.every_version)
-        except InputError as error:
-            log.warning(f"No replay: {error}")
-    if card.task == "stigma":
-        try:
-            metrics |= challenging_metrics(scored, notes.latest)
+            metrics |= challenging_metrics(scored, RunNotes(run, scored).latest)
         except InputError as error:
             log.warning(f"No challenging subset: {error}")
     return metrics

@@ -20,11 +20,13 @@ def run(
     """Compare runs on one cohort. Differences are by paired bootstrap."""
     from smartai.cli.cohorts import is_new_data
     from smartai.cli.terminal import print_table
-    from smartai.metrics.resampling import Estimate
+    from smartai.metrics.estimate import Estimate
     from smartai.progress import log
-    from smartai.reports.page import Numbers, Table
+    from smartai.reports.numbers import written
+    from smartai.reports.page import Table
     from smartai.table_files import check_table_path, write_table
     from smartai.validation.comparison import compare
+    from smartai.validation.missing import with_missing_counted
     from smartai.validation.run_scores import raw_of_run
     from smartai.validation.runs import Run
 
@@ -35,7 +37,10 @@ def run(
     if folds and new_data:
         raise InputError("--folds uses the runs' own cohort. Drop --notes and --encounters.")
     frame, notices = compare(
-        [(str(path), raw_of_run(Run(path), settings, new_data, folds)) for path in dict.fromkeys(runs)]
+        [
+            (str(path), with_missing_counted(raw_of_run(Run(path), settings, new_data, folds)))
+            for path in dict.fromkeys(runs)
+        ]
     )
     for notice in notices:
         log.warning(notice)
@@ -48,7 +53,7 @@ def run(
             )
             for row in both[::-1].itertuples()
         ]
-        rows.append([name, label, *(Numbers().estimate(cell, 3) if cell else "" for pair in cells for cell in pair)])
+        rows.append([name, label, *(written(cell, 3) if cell else "" for pair in cells for cell in pair)])
     print_table(Table(["Run", "Label", "AUPRC", "Difference", "AUROC", "Difference"], rows, words=2))
     if out:
         write_table(out, [frame])

@@ -20,22 +20,26 @@ def run(
     """Measure discrimination, thresholds and calibration. Writes metrics.csv and a page."""
     import numpy as np
 
-    from smartai.cli.cohorts import deployment_metrics, scored_cohort, write_results
+    from smartai.cli.cohorts import announced, deployment_metrics, scored_cohort, write_results
     from smartai.cli.terminal import print_table
-    from smartai.reports.page import Numbers
-    from smartai.reports.performance import discrimination_table, threshold_table
+    from smartai.reports.numbers import Numbers
+    from smartai.reports.performance import discrimination_table, threshold_tables
     from smartai.reports.validation_pages import evaluation_page
     from smartai.training.splits import admitted_from
     from smartai.validation.evaluation import evaluate
-    from smartai.validation.run_scores import RunNotes
+    from smartai.validation.run_notes import RunNotes
 
     settings = options.settings_of(locals(), train={"validate_from": validate_from})
     trained, scored = scored_cohort(settings, model, notes, encounters, scores, threshold, out)
+    if trained and replay:
+        scored = RunNotes(trained, scored).with_replay()
     if validate_from and (day := settings.train.validate_from):
         later = np.flatnonzero(admitted_from(scored.encounters, day, settings))
         scored = scored.take(later).noting(f"Only admissions from {day} are evaluated.")
-    metrics = evaluate(scored) | deployment_metrics(scored, RunNotes(trained, scored) if trained else None, replay)
+    scored = announced(scored)
+    metrics = evaluate(scored) | deployment_metrics(scored, trained)
     page = evaluation_page(scored, metrics)
     print_table(discrimination_table(scored, metrics, Numbers()))
-    print_table(threshold_table(scored, metrics, Numbers()))
+    for table in threshold_tables(scored, metrics, Numbers()):
+        print_table(table)
     write_results(out or (trained.folder if trained else Path()) / "evaluation", "evaluation", page, metrics)

@@ -1,11 +1,19 @@
+import re
 from typing import Annotated
 
 import typer
 
 from smartai.cli import options
+from smartai.digests import value_digest
 from smartai.errors import InputError
 
 DEFAULT_SAMPLE = 200
+
+
+def _file_name(encounter: str) -> str:
+    """An id may hold any character. One that had to be changed gets a hash, so that no two share a file."""
+    plain = re.sub(r"[^A-Za-z0-9_-]", "_", encounter)[:80]
+    return plain if plain == encounter else f"{plain}-{value_digest(encounter)[:8]}"
 
 
 def run(
@@ -27,11 +35,13 @@ def run(
     from smartai.cli.cohorts import is_new_data
     from smartai.cli.terminal import print_table
     from smartai.explain import Explainer
-    from smartai.reports.explanations import NO_CONCEPTS, encounter_sections, sample_section
-    from smartai.reports.page import Numbers, Page, Table
+    from smartai.reports.explanations import NO_CONCEPTS, decision_table, encounter_sections, sample_section
+    from smartai.reports.numbers import Numbers
+    from smartai.reports.page import Page, Table
     from smartai.schema import SYNTHETIC_NOTICE
     from smartai.screening import Screener
     from smartai.table_files import write_table
+    from smartai.validation.overlap import with_identities
     from smartai.validation.runs import Run
 
     if encounter is not None and n:
@@ -45,24 +55,29 @@ def run(
     notices = [SYNTHETIC_NOTICE] * trained.card.synthetic
     if encounter is None:
         if not new_data:
-            cohort = cohort.take((trained.splits_of(cohort) == "validation").nonzero()[0])
+            seen = trained.overlap(with_identities(cohort, {}))
+            cohort = cohort.take((seen.splits == "validation").nonzero()[0])
             if not len(cohort.encounters):
                 raise InputError(f"{settings.notes}: has none of the run's validation cohort. Name it with --notes.")
         sample = explainer.sample(cohort, n or DEFAULT_SAMPLE)
         name, weights = "sample", sample.top()
-        page = Page("Explanation", trained.name, [sample_section(sample, Numbers())], notices)
+        page = Page(
+            "Explanation", trained.name, [sample_section(sample, Numbers())], notices, describes=screener.description
+        )
         weights = weights.merge(sample.fit, on="label")
     else:
         one = explainer.encounter(cohort, encounter)
-        name, weights = "encounter", one.weights()
+        name, weights = f"encounter-{_file_name(encounter)}", one.weights()
+        print_table(decision_table(one))
         page = Page(
             f"Encounter {encounter}",
             trained.name,
             encounter_sections(one),
             [*notices, "This page holds note text."],
+            describes=screener.description,
         )
     rows = [
-        [row.label, row.name, f"{row.weight:+.4f}"]
+        [row.label, row.name, f"{row.weight:+.3f}"]
         for row in weights.groupby("label", sort=False).head(10).itertuples()
     ]
     print_table(Table(["Label", "Concept", "Weight"], rows, words=2)) if rows else print(NO_CONCEPTS)

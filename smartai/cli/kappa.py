@@ -21,8 +21,10 @@ def run(
     from smartai.cohort.sheet import Sheet
     from smartai.cohort.tables import column_key
     from smartai.metrics.agreement import cohens_kappa
+    from smartai.metrics.design import Design
     from smartai.metrics.resampling import Bootstrap
-    from smartai.reports.page import Numbers, Table
+    from smartai.reports.numbers import written
+    from smartai.reports.page import Table
     from smartai.tasks import TASKS
 
     settings = options.settings_of(locals())
@@ -35,7 +37,7 @@ def run(
     if not names or (rows < 0).all():
         raise InputError(f"{second}: shares no {'encounter' if names else 'label'} with {first}. Check the files.")
     ours, theirs = ours.take(rows[rows >= 0]), theirs.take(np.flatnonzero(rows >= 0))
-    bootstrap = Bootstrap(ours.frame["encounter_id"].to_numpy(), replicates=settings.bootstrap)
-    kappas = {name: cohens_kappa(ours.binary(name), theirs.binary(name), bootstrap) for name in names}
-    cells = [[name, f"{k.numerator:.0f} / {k.denominator:.0f}", Numbers().estimate(k)] for name, k in kappas.items()]
+    design = Design(Bootstrap(ours.frame["encounter_id"].to_numpy(), settings.bootstrap))
+    kappas = {name: cohens_kappa(ours.binary(name), theirs.binary(name), design) for name in names}
+    cells = [[name, f"{k.numerator:.0f} / {k.denominator:.0f}", written(k)] for name, k in kappas.items()]
     print_table(Table(["Label", "Agreed", "Cohen's kappa"], cells))

@@ -21,21 +21,22 @@ def run(
     config: options.Config = None,
 ) -> None:
     """Write one validation report and model card. It is self-contained, and safe to pass around."""
-    from smartai.cli.cohorts import deployment_metrics, scored_cohort
+    from smartai.cli.cohorts import announced, deployment_metrics, scored_cohort
     from smartai.explain import Explainer
     from smartai.progress import log
     from smartai.reports.validation_pages import full_report
     from smartai.validation.calibrating import try_mitigation
     from smartai.validation.evaluation import audit_bias
-    from smartai.validation.run_scores import RunNotes
+    from smartai.validation.run_notes import RunNotes
 
     settings = options.settings_of(locals())
     trained, scored = scored_cohort(settings, model, notes, encounters)
     assert trained is not None
+    behind = RunNotes(trained, scored)
+    scored = announced(behind.with_replay() if replay else scored)
     labelled, explanation = scored.reportable(), None
     bias = audit_bias(labelled)
-    behind = RunNotes(trained, scored)
-    metrics = bias.metrics | deployment_metrics(scored, behind, replay)
+    metrics = bias.metrics | deployment_metrics(scored, trained)
     try:
         if explain:
             explanation = Explainer(behind.screener).sample(behind.latest, explain)

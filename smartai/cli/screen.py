@@ -88,6 +88,6 @@ def run(
             write_table(errors, [error_listing(screener, cohort, scores, truth)])
         write_table(out, [original_columns(scores) if layout == "original" else scores])
     if surveillance:
-        print(write_surveillance(surveillance, scores, screener.labels, months))
+        print(write_surveillance(surveillance, scores, screener.labels, months, screener.description))
     flagged = ", ".join(f"{label} {scores[f'{label}_flag'].sum():,}" for label in screener.labels)
     log.info(f"Wrote {len(scores):,} encounters to {out}. Flagged: {flagged}.")

@@ -44,7 +44,10 @@ class NoteBatch:
 
 @dataclass(frozen=True)
 class Cohort:
-    """`notes` holds the notes that count, by encounter and then time; their text is in `store`."""
+    """`notes` holds the notes that count, by encounter and then time; their text is in `store`.
+
+    In a `pooled` cohort, a row already holds the notes of its patient's other encounters that it is to see.
+    """
 
     encounters: Sheet
     notes: Any
@@ -53,6 +56,7 @@ class Cohort:
     counts: dict[str, int] = field(default_factory=dict)
     remarks: tuple[str, ...] = ()
     holds_concepts: bool = False
+    pooled: bool = False
 
     @property
     def ids(self) -> Any:
@@ -64,7 +68,7 @@ class Cohort:
 
     @property
     def text_checksums(self) -> Array:
-        """With its id, this recognises an encounter that a model has seen before."""
+        """Of each encounter's exact text."""
         return np.bincount(self.notes["encounter"], self.notes["checksum"], len(self.encounters)).astype(int)
 
     @property
@@ -105,7 +109,30 @@ class Cohort:
         notes = self.notes.assign(encounter=owner[self.notes["encounter"]])
         notes = notes.sort_values(["encounter", "filed"], kind="stable", ignore_index=True)
         patients = self.encounters.take(np.unique(owner, return_index=True)[1])
-        return replace(self, encounters=patients, notes=notes), owner
+        return replace(self, encounters=patients, notes=notes, pooled=True), owner
+
+    def with_history(self, settings: Settings) -> "Cohort":
+        """Each encounter with its patient's earlier admissions, as far as they were filed by its own last note."""
+        admitted = read_times(self.encounters, "admit_time", settings).instant.astype(np.int64)
+        source = self.notes["encounter"].to_numpy()
+        until = admitted.copy()
+        np.maximum.at(until, source, self.notes["filed"].to_numpy())
+        patient = pd.factorize(patient_keys(self.encounters))[0]
+        rows = pd.DataFrame({"row": np.arange(len(patient)), "patient": patient})
+        pairs = rows.merge(pd.DataFrame({"note": np.arange(len(source)), "patient": patient[source]}))
+        row, note = pairs["row"].to_numpy(), pairs["note"].to_numpy()
+        earlier = (admitted[source[note]] < admitted[row]) & (self.notes["filed"].to_numpy()[note] <= until[row])
+        seen = earlier | (source[note] == row)
+        notes = self.notes.iloc[note[seen]].assign(encounter=row[seen])
+        notes.loc[earlier[seen], "hours"] = np.nan  # they count from another admission
+        notes = notes.sort_values(["encounter", "filed"], kind="stable", ignore_index=True)
+        return replace(self, notes=notes, pooled=True)
+
+    @property
+    def ends_a_partial_chart(self) -> Array:
+        """The notes after which a live service would score the encounter, and then score it again."""
+        encounter, filed = self.notes["encounter"].to_numpy(), self.notes["filed"].to_numpy()
+        return np.append((encounter[1:] == encounter[:-1]) & (filed[1:] > filed[:-1]), False)[: len(filed)]
 
     def batches(self, size: int = BATCH_BYTES) -> Iterator[NoteBatch]:
         """Whole encounters, about `size` bytes at a time."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from smartai.cohort.demographics import sex_groups
 from smartai.cohort.icd import code_groups, coded
-from smartai.cohort.sheet import Sheet
+from smartai.cohort.sheet import BLANKS, Sheet
 from smartai.errors import InputError
 from smartai.schema import Array, Floats
 
@@ -91,4 +91,5 @@ def read_weights(encounters: Sheet) -> Floats:
 def patient_keys(encounters: Sheet) -> Array:
     """Who each encounter belongs to. Without a patient id, an encounter is its own patient."""
     patient = encounters.text("patient_id")
-    return np.asarray(("p" + patient).where(patient != "", "e" + encounters.text("encounter_id")), object)
+    has_id = ~patient.str.lower().isin(BLANKS)
+    return np.asarray(("p" + patient).where(has_id, "e" + encounters.text("encounter_id")), object)

@@ -1,18 +1,19 @@
 """LIME over a model's tokens, for one encounter or a sample. It explains the score before calibration."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from smartai.cohort.cohort import Cohort
 from smartai.cohort.labels import read_weights
+from smartai.cohort.sheet import Sheet
 from smartai.errors import InputError
 from smartai.explain.surrogate import LocalModel, draw_masks, fit_surrogates
 from smartai.progress import progress
 from smartai.schema import Array, Floats
-from smartai.screening import Screener, decide, units_of
+from smartai.screening import Screener, calibration_groups, decide, units_of
 
 TOP = 25
 _RERUNS = 3
@@ -20,9 +21,18 @@ _RERUNS = 3
 _SCORED_FOR_EACH = 25
 
 
+class Decided(NamedTuple):
+    """A label's score and flag as `screen` gives them."""
+
+    label: str
+    score: float
+    threshold: float
+    flagged: bool
+
+
 @dataclass(frozen=True)
 class EncounterExplanation:
-    """`spans` has where each feature occurs in `notes`. With no features, `models` is empty."""
+    """`scores` are uncalibrated. `spans` has where each feature occurs in `notes`. With none, `models` is empty."""
 
     encounter_id: str
     labels: list[str]
@@ -33,6 +43,7 @@ class EncounterExplanation:
     reruns: list[list[LocalModel]]
     notes: pd.DataFrame
     spans: pd.DataFrame
+    decisions: list[Decided]
 
     def weights(self) -> pd.DataFrame:
         """Each label's features. `low` and `high` span the weight over other seeds, with 0 where not chosen."""
@@ -132,7 +143,17 @@ class Explainer:
             reruns,
             notes,
             pd.DataFrame(spans),
+            self._decisions(cohort.encounters.take(rows), scores),
         )
+
+    def _decisions(self, encounter: Sheet, raw: Floats) -> list[Decided]:
+        calibration, decisions = self.screener.calibration, []
+        group = calibration_groups(calibration, encounter)[0]
+        scores, flags = decide(calibration, raw[None], encounter)
+        for i, (label, decision) in enumerate(calibration.decisions.items()):
+            threshold = decision.groups.get(group, decision).threshold
+            decisions.append(Decided(label, float(scores[0, i]), threshold, bool(flags[0, i] == 1)))
+        return decisions
 
     def _draw(self, cohort: Cohort, size: int) -> tuple[Array, Floats]:
         """Up to half the sample is of flagged encounters, which are rare; weights undo that."""

@@ -5,9 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from smartai.calibration.calibrators import Method
-from smartai.calibration.decision import FEWEST_CASES, Decision, Sample, fit_decision
-from smartai.calibration.thresholds import choose_threshold
+from smartai.calibration.calibrators import Method, fit_calibrator
+from smartai.calibration.decision import FEWEST_CASES, Decision, Sample, fit_decision, fit_threshold
+from smartai.calibration.thresholds import LOWEST_RISK, choose_threshold
 from smartai.config import ThresholdPolicy
 
 Mitigation = Literal["recalibrate", "thresholds"]
@@ -22,16 +22,23 @@ def fit_mitigated(
         return pooled
     samples = {name: sample.take(sample.groups == name) for name in sorted(set(sample.groups))}
     samples = {name: own for name, own in samples.items() if own.rarer >= FEWEST_CASES}
+    lowest = LOWEST_RISK if policy.policy == "f1" and method else -np.inf
     if mitigation == "recalibrate":
-        groups = {name: fit_decision(own, "logistic", ThresholdPolicy()) for name, own in samples.items()}
-        pooled = fit_decision(sample, method or "logistic", ThresholdPolicy())
-        probabilities, _ = replace(pooled, groups=groups).apply(sample.scores, sample.groups)
-        threshold = choose_threshold(policy, sample.truth, probabilities, sample.weights)
-        return Decision(pooled.calibrator, threshold, {n: replace(g, threshold=threshold) for n, g in groups.items()})
-    sensitivity = np.average(pooled.apply(sample.scores)[1], weights=sample.weights * sample.truth)
+        calibrator = fit_calibrator(method or "logistic", sample.scores, sample.truth, sample.weights)
+        own_calibrators = {
+            name: fit_calibrator("logistic", own.scores, own.truth, own.weights) for name, own in samples.items()
+        }
+        peaks = calibrator(sample.peaks)
+        for name, own_calibrator in own_calibrators.items():
+            peaks[sample.groups == name] = own_calibrator(samples[name].peaks)
+        threshold = max(lowest, choose_threshold(policy, sample.truth, peaks, sample.weights))
+        return Decision(
+            calibrator, threshold, {name: Decision(own, threshold) for name, own in own_calibrators.items()}
+        )
+    sensitivity = np.average(pooled.apply(sample.peaks)[1], weights=sample.weights * sample.truth)
     same = ThresholdPolicy(policy="sensitivity", value=max(float(sensitivity), 1e-9))
     groups = {
-        name: replace(pooled, threshold=choose_threshold(same, own.truth, pooled.apply(own.scores)[0], own.weights))
+        name: replace(pooled, threshold=max(lowest, fit_threshold(same, own, pooled.calibrator)))
         for name, own in samples.items()
     }
     return replace(pooled, groups=groups)

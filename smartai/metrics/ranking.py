@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from smartai.compiled import kernel
-from smartai.metrics.resampling import Bootstrap
+from smartai.metrics.design import Design
 from smartai.schema import Array, Floats
+
+_FEWEST_STEPS = 200
 
 
 class Curve(NamedTuple):
@@ -31,43 +33,86 @@ def curve(truth: Floats, scores: Floats, weights: Floats) -> Curve:
 
 
 @kernel
-def _areas(draws: Array, cluster: Array, cases: Floats, others: Floats, steps: Array) -> Floats:
-    """`steps` bound runs of rows: a tie that holds a case, or all the non-cases between two such."""
-    areas = np.full((len(draws), 2), np.nan)
-    for replicate in range(len(draws)):
-        counts = draws[replicate]
+def _areas(
+    weights: Array,
+    order: Array,
+    is_case: Array,
+    steps: Array,
+    unseen_step: Array,
+    unseen_truth: Floats,
+    unseen_weights: Floats,
+) -> Floats:
+    """AUROC and AUPRC under each line of `weights`, walking down the rows of `order` a step at a time.
+
+    With steps [0, 1, 3], the top row is one step and the next two are another, whose rows count as tied.
+    A replicate's unseen rows are added to their steps first.
+    """
+    areas = np.full((len(weights), 2), np.nan)
+    for replicate in range(len(weights)):
+        unseen = np.zeros((len(steps), 2))
+        for i in range(unseen_step.shape[1]):
+            unseen[unseen_step[replicate, i], int(unseen_truth[replicate, i])] += unseen_weights[replicate, i]
+        row_weights = weights[replicate]
         true = false = roc = precision = 0.0
         for step in range(len(steps) - 1):
-            new_true = new_false = 0.0
-            for row in range(steps[step], steps[step + 1]):
-                new_true += counts[cluster[row]] * cases[row]
-                new_false += counts[cluster[row]] * others[row]
+            new_false, new_true = unseen[step, 0], unseen[step, 1]
+            for place in range(steps[step], steps[step + 1]):
+                weight = row_weights[order[place]]
+                new_true += weight * is_case[place]
+                new_false += weight * (1 - is_case[place])
             roc += new_false * (true + new_true / 2)
-            true, false = true + new_true, false + new_false
+            true += new_true
+            false += new_false
             if new_true:
                 precision += new_true * true / (true + false)
         if true and false:
-            areas[replicate, 0], areas[replicate, 1] = roc / (true * false), precision / true
+            areas[replicate, 0] = roc / (true * false)
+            areas[replicate, 1] = precision / true
     return areas
 
 
-def areas(truth: Floats, scores: Floats, weights: Floats, bootstrap: Bootstrap | None = None) -> Floats:
-    """Rows of (AUROC, AUPRC): first the cohort's, then each replicate's. AUPRC is average precision."""
-    order, last = _descending(truth, scores)
-    cases = weights[order] * truth[order]
-    ties = np.r_[0, np.flatnonzero(last) + 1]
-    has_case = np.diff(np.r_[0, np.cumsum(truth[order])][ties]) > 0
-    steps = np.unique(np.r_[0, ties[:-1][has_case], ties[1:][has_case], len(order)])
-    rest = cases, weights[order] - cases, steps
-    parts = [_areas(np.ones((1, 1), np.uint8), np.zeros(len(order), np.uint32), *rest)]
-    if bootstrap:
-        cluster = bootstrap.cluster[order].astype(np.uint32)
-        parts += [_areas(block, cluster, *rest) for block in bootstrap.draws()]
-    return np.concatenate(parts)
+def _steps(is_case: Floats, last_of_tie: Array) -> Array:
+    """Where runs of rows start: each tie that holds a case, and the non-cases between, which need no ranking.
+
+    Long runs of non-cases are still cut, so that an unseen case falls near its true rank.
+    """
+    ties = np.r_[0, np.flatnonzero(last_of_tie) + 1]
+    has_case = np.diff(np.r_[0, np.cumsum(is_case)][ties]) > 0
+    cuts = ties[:: max(1, len(ties) // _FEWEST_STEPS)]
+    return np.unique(np.r_[cuts, ties[:-1][has_case], ties[1:][has_case], len(is_case)])
+
+
+def areas(truth: Floats, scores: Floats, weights: Floats) -> tuple[float, float]:
+    """AUROC, and AUPRC as average precision."""
+    order, last_of_tie = _descending(truth, scores)
+    none = np.zeros((1, 0))
+    steps = _steps(truth[order], last_of_tie)
+    auroc, auprc = _areas(weights[None], order.astype(np.uint32), truth[order], steps, none.astype(int), none, none)[0]
+    return float(auroc), float(auprc)
+
+
+def resampled_areas(truth: Floats, scores: Floats, design: Design) -> Floats:
+    """Rows of (AUROC, AUPRC): first the cohort's, then each replicate's."""
+    result = np.full((1 + design.bootstrap.replicates, 2), np.nan)
+    result[0] = areas(truth, scores, design.weights(truth))
+    if np.isnan(result[0, 0]):
+        return result
+    order, last_of_tie = _descending(truth, scores)
+    steps = _steps(truth[order], last_of_tie)
+    unseen = design.unseen(truth, ~np.isnan(scores))
+    highest_in_step = scores[order][steps[:-1]]
+    unseen_step = np.maximum(np.searchsorted(-highest_in_step, -scores[unseen.like], "right") - 1, 0)
+    done = 0
+    for block in design.replicate_weights(truth):
+        part = slice(done, done + len(block))
+        unseen_rows = (np.ascontiguousarray(each[part]) for each in (unseen_step, unseen.truth, unseen.weights))
+        result[1:][part] = _areas(block, order.astype(np.uint32), truth[order], steps, *unseen_rows)
+        done += len(block)
+    return result
 
 
 def macro_auprc(truth: Floats, scores: Floats, weights: Floats) -> float:
     """The mean over the labels for which it is defined."""
-    values = [areas(truth[:, i], scores[:, i], weights)[0, 1] for i in range(truth.shape[1])]
+    values = [areas(truth[:, i], scores[:, i], weights)[1] for i in range(truth.shape[1])]
     defined = [value for value in values if not np.isnan(value)]
     return float(np.mean(defined)) if defined else np.nan

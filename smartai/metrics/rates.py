@@ -1,12 +1,14 @@
 """Rates from a confusion matrix, with their intervals."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import betaincinv, ndtr
+from scipy.special import betaincinv
 
-from smartai.metrics.resampling import Bootstrap, Estimate, percentile_estimate
+from smartai.metrics.design import Design, UnseenCells
+from smartai.metrics.estimate import UNDEFINED, Estimate, Rows, percentile_estimate
 from smartai.schema import Array, Floats
 
 TP, FP, FN, TN = range(4)
@@ -25,6 +27,8 @@ RATES = {
     "for": ([FN], [TN, FN]),
     "fnr": ([FN], [TP, FN]),
 }
+# Up to this design effect, Clopper-Pearson's own caution covers for patients who have several encounters.
+_HARMLESS_DESIGN_EFFECT = 1.25
 
 
 def ratio(numerator: Any, denominator: Any) -> Any:
@@ -41,15 +45,24 @@ def clopper_pearson(events: float, trials: float) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def _wilson(share: float, trials: float) -> tuple[float, float]:
+def _wilson(share: float, trials: float) -> Estimate:
     centre = share + Z_95**2 / (2 * trials)
     spread = Z_95 * np.sqrt(share * (1 - share) / trials + Z_95**2 / (4 * trials**2))
-    return (centre - spread) / (1 + Z_95**2 / trials), (centre + spread) / (1 + Z_95**2 / trials)
+    scale = 1 + Z_95**2 / trials
+    return Estimate(share, (centre - spread) / scale, (centre + spread) / scale)
+
+
+def difference_of(ours: Estimate, theirs: Estimate) -> Estimate:
+    """The difference of two independent figures, with an interval recovered from theirs (Newcombe's method)."""
+    gap = ours.value - theirs.value
+    below = np.hypot(ours.value - ours.low, theirs.high - theirs.value)
+    above = np.hypot(ours.high - ours.value, theirs.value - theirs.low)
+    return Estimate(gap, gap - below, gap + above)
 
 
 def cells(truth: Floats, flags: Floats) -> Array:
     """For each row, which of the four cells it is in. A row with a NaN is in none."""
-    return np.column_stack([(truth == t) & (flags == f) for t, f in ((1, 1), (0, 1), (1, 0), (0, 0))])
+    return np.stack([(truth == t) & (flags == f) for t, f in ((1, 1), (0, 1), (1, 0), (0, 0))], axis=-1)
 
 
 def f1(counts: Floats, positive: bool = True) -> Any:
@@ -57,69 +70,119 @@ def f1(counts: Floats, positive: bool = True) -> Any:
     return ratio(2 * hits, 2 * hits + counts[..., FP] + counts[..., FN])
 
 
+def _two_sided_p(ours: Floats, theirs: Floats) -> float:
+    """From every pair of one replicate of ours and one of theirs, which resolves far smaller p than the replicates."""
+    ours, theirs = ours[np.isfinite(ours)], np.sort(theirs[np.isfinite(theirs)])
+    pairs = len(ours) * len(theirs)
+    theirs_at_most = np.searchsorted(theirs, ours, "right").sum()
+    theirs_at_least = pairs - np.searchsorted(theirs, ours, "left").sum()
+    return float(min(1, 2 * (min(theirs_at_most, theirs_at_least) + 1) / (pairs + 1)))
+
+
 @dataclass(frozen=True)
 class Confusion:
-    """`counts` are weighted and `rows` are not. `replicates` are the counts in each bootstrap replicate."""
+    """`counts` are weighted, and `resampled` are the same in each replicate. `by_patient` counts each one's rows."""
 
     counts: Floats
-    rows: Floats
-    squared_weights: Floats
-    replicates: Floats
+    resampled: Floats
+    unseen: UnseenCells
+    by_patient: Array
     weighted: bool
 
-    def trials(self, name: str) -> float:
-        """The effective number of rows in a rate's denominator (Kish's)."""
-        below = RATES[name][1]
-        return float(np.nan_to_num(ratio(self.counts[below].sum() ** 2, self.squared_weights[below].sum())))
+    @property
+    def rows(self) -> Array:
+        return np.asarray(self.by_patient.sum(axis=0))
+
+    @property
+    def replicates(self) -> Floats:
+        """The counts in each replicate, for a figure that rises with right answers and falls with wrong ones."""
+        return self.resampled + self.unseen.right_or_wrong
+
+    def patients(self, name: str) -> int:
+        """How many patients are in a rate's denominator."""
+        return int(self.by_patient[:, RATES[name][1]].any(axis=1).sum())
+
+    def _design_effect(self, name: str) -> float:
+        """How many of a rate's rows say as much as one independent row, where patients have several."""
+        events, trials = (self.by_patient[:, part].sum(axis=1) for part in RATES[name])
+        if not trials.any():
+            return 1.0
+        share = events.sum() / trials.sum()
+        if 0 < share < 1:
+            effect = ((events - share * trials) ** 2).sum() / (trials.sum() * share * (1 - share))
+        else:
+            # With no event to compare, a patient's rows are taken to say the same thing.
+            effect = (trials**2).sum() / trials.sum()
+        return float(effect) if effect > _HARMLESS_DESIGN_EFFECT else 1.0
 
     def _resampled(self, name: str) -> Floats:
         above, below = RATES[name]
-        return np.asarray(ratio(self.replicates[:, above].sum(1), self.replicates[:, below].sum(1)))
+        rest = [cell for cell in below if cell not in above]
+        weights, heaviest, heads = self.unseen
+        raising, lowering = (weights[:, part[np.argmax(heaviest[part])]] for part in (above, rest))
+        events = self.resampled[:, above].sum(axis=1) + np.where(heads, raising, 0)
+        others = self.resampled[:, rest].sum(axis=1) + np.where(heads, 0, lowering)
+        return np.asarray(ratio(events, events + others))
 
     def rate(self, name: str) -> Estimate:
-        """Clopper-Pearson; with sampling weights, the bootstrap, unless every replicate agrees."""
+        """With Clopper-Pearson's interval or, under sampling weights, that of the replicates."""
         above, below = (float(self.counts[part].sum()) for part in RATES[name])
+        events, trials = (int(self.rows[part].sum()) for part in RATES[name])
         value = float(ratio(above, below))
-        if not self.weighted:
-            return Estimate(value, *clopper_pearson(above, below), above, below)
-        _, low, high, *_ = percentile_estimate(value, self._resampled(name))
-        if not low < high:
-            low, high = clopper_pearson(value * self.trials(name), self.trials(name))
-        return Estimate(value, low, high, above, below)
+        if self.weighted:
+            low, high = percentile_estimate(value, self._resampled(name))[1:3]
+            return Estimate(value, low, high, above, below, Rows(events, trials - events, binomial=False))
+        effect = self._design_effect(name)
+        low, high = clopper_pearson(above / effect, below / effect)
+        return Estimate(value, low, high, above, below, Rows(events, trials - events, binomial=effect == 1))
+
+    def f1(self) -> Estimate:
+        estimate = percentile_estimate(float(f1(self.counts)), f1(self.replicates))
+        return estimate._replace(rows=Rows(int(self.rows[TP]), int(self.rows[[FP, FN]].sum()), binomial=False))
 
     def difference(self, reference: "Confusion", name: str) -> tuple[Estimate, float]:
         """This group's rate less the reference's, and a two-sided p.
 
-        Newcombe's interval and Fisher's test; with sampling weights, the bootstrap.
+        Newcombe's interval and Fisher's test; under sampling weights, those of the replicates.
         """
         ours, theirs = self.rate(name), reference.rate(name)
         gap = ours.value - theirs.value
         if np.isnan(gap):
-            return Estimate(np.nan), np.nan
-        resampled = self._resampled(name) - reference._resampled(name)
-        if self.weighted and 0 < ours.value < 1 and 0 < theirs.value < 1:
-            return percentile_estimate(gap, resampled), float(2 * ndtr(-ratio(abs(gap), np.nanstd(resampled))))
+            return UNDEFINED, np.nan
+        if self.weighted:
+            our_replicates, their_replicates = self._resampled(name), reference._resampled(name)
+            estimate = percentile_estimate(gap, our_replicates - their_replicates)
+            return estimate, _two_sided_p(our_replicates, their_replicates)
         from scipy.stats import fisher_exact
 
-        sizes = self.trials(name), reference.trials(name)
-        (low, high), (their_low, their_high) = _wilson(ours.value, sizes[0]), _wilson(theirs.value, sizes[1])
-        below = np.hypot(ours.value - low, their_high - theirs.value)
-        above = np.hypot(high - ours.value, theirs.value - their_low)
-        table = [np.round([r.value * n, (1 - r.value) * n]) for r, n in zip((ours, theirs), sizes, strict=True)]
-        return Estimate(gap, gap - below, gap + above), float(fisher_exact(np.array(table, int)).pvalue)
+        our_trials = ours.denominator / self._design_effect(name)
+        their_trials = theirs.denominator / reference._design_effect(name)
+        table = [
+            [round(share * trials), round((1 - share) * trials)]
+            for share, trials in ((ours.value, our_trials), (theirs.value, their_trials))
+        ]
+        estimate = difference_of(_wilson(ours.value, our_trials), _wilson(theirs.value, their_trials))
+        return estimate, float(fisher_exact(table).pvalue)
 
 
-def confusions(
-    truth: Floats, flags: Floats, weights: Floats, bootstrap: Bootstrap, groups: list[Array] | None = None
-) -> list[Confusion]:
-    """One for each group of rows, given as masks; by default, one for all the rows."""
-    member = cells(truth, flags)
-    member = np.hstack([member & mask[:, None] for mask in groups]) if groups else member
-    weighted = member * weights[:, None]
-    totals = weighted.sum(0), member.sum(0).astype(float), weights @ weighted, bootstrap.sums(weighted)
-    return [
-        Confusion(counts, rows, squares, replicates, bool((weights != 1).any()))
-        for counts, rows, squares, replicates in zip(
-            *(np.split(total, member.shape[1] // 4, axis=-1) for total in totals), strict=True
-        )
-    ]
+def confusions(truth: Floats, flags: Floats, design: Design, groups: Sequence[Array]) -> list[Confusion]:
+    """One for each group of rows, given as masks."""
+    weights = design.weights(truth)
+    cell_of_row = cells(truth, flags)
+    members = [cell_of_row & mask[:, None] for mask in groups]
+    resampled = np.split(design.sums(np.hstack(members), truth), len(groups), axis=1)
+    patient = design.bootstrap.patient
+    result = []
+    for number, (mask, member) in enumerate(zip(groups, members, strict=True)):
+        blank = design.unanswered(truth, mask)
+        sums = resampled[number] + (cells(blank.truth, flags[blank.like]) * blank.weights[..., None]).sum(axis=1)
+        unseen = design.unseen_cells(truth, flags == 1, stream=number)
+        by_patient = np.column_stack([np.bincount(patient, column) for column in member.T]).astype(int)
+        by_patient = by_patient[by_patient.any(axis=1)]
+        result.append(Confusion(weights @ member, sums, unseen, by_patient, weighted=design.strata is not None))
+    return result
+
+
+def confusion(truth: Floats, flags: Floats, design: Design) -> Confusion:
+    """Of all the rows."""
+    return confusions(truth, flags, design, [np.ones(len(truth), bool)])[0]

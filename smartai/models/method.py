@@ -39,6 +39,10 @@ class Method(Protocol):
     def reads_text(self) -> bool:
         """False for a model of concepts that another tool extracted."""
 
+    @property
+    def scores_notes_apart(self) -> bool:
+        """True if an encounter scores as its highest note does, so that a score never falls as notes arrive."""
+
     def prepare(self, batch: NoteBatch, evidence: bool) -> Any:
         """The part of the work that several threads can do at once."""
 
@@ -50,6 +54,7 @@ class Method(Protocol):
 class Rules:
     model: RuleModel
     reads_text = True
+    scores_notes_apart = False
 
     def prepare(self, batch: NoteBatch, evidence: bool) -> Result:
         model, columns = self.model, {}

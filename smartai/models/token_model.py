@@ -42,6 +42,7 @@ class TokenModel:
     tokens: list[str]
     max_tokens: int | None
     scorer: "Network | Estimators"
+    scores_notes_apart = False
 
     @cached_property
     def _index(self) -> dict[str, int]:

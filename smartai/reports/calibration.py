@@ -1,12 +1,24 @@
 """The section on calibration."""
 
-from smartai.calibration.statistics import deciles
-from smartai.metrics.resampling import Estimate
+from smartai.calibration.statistics import DECILES, RiskBand, risk_bands
+from smartai.metrics.estimate import Estimate
 from smartai.reports import figures
-from smartai.reports.page import NOT_ESTIMABLE, Block, Folded, Numbers, Section, Table, p_value, title_of
+from smartai.reports.numbers import NOT_ESTIMABLE, Numbers, p_value, written
+from smartai.reports.page import Block, Folded, Section, Table, title_of
 from smartai.reports.performance import drawable_labels, overall
+from smartai.schema import Floats
 from smartai.validation.evaluation import Metrics
 from smartai.validation.scored import Scored
+
+_DIGITS = {
+    "calibration_slope": 2,
+    "calibration_intercept": 2,
+    "calibration_in_the_large": 2,
+    "brier": 4,
+    "unreliability": 4,
+}
+# Deciles with few cases are joined, which leaves little but the top one. It holds most cases, so it is split.
+_FINER_AT_THE_TOP = (*DECILES, 95, 96, 97, 98, 99)
 
 
 def _stages(scored: Scored, label: str) -> dict[str, str]:
@@ -14,21 +26,14 @@ def _stages(scored: Scored, label: str) -> dict[str, str]:
 
 
 def calibration_table(scored: Scored, metrics: Metrics, numbers: Numbers) -> Table:
-    shown = {
-        "calibration_slope": 2,
-        "calibration_intercept": 2,
-        "calibration_in_the_large": 2,
-        "brier": 4,
-        "unreliability": 4,
-    }
     rows = [
         [
             title_of(label),
             stage,
-            *(numbers.estimate(overall(metrics, label, name + suffix), digits) for name, digits in shown.items()),
+            *(written(overall(metrics, label, name + suffix), digits) for name, digits in _DIGITS.items()),
             p_value(overall(metrics, label, "unreliability_p" + suffix).value) or NOT_ESTIMABLE,
         ]
-        for label in drawable_labels(scored, numbers)
+        for label in drawable_labels(scored, metrics, numbers)
         for stage, suffix in _stages(scored, label).items()
     ]
     return Table(
@@ -38,38 +43,35 @@ def calibration_table(scored: Scored, metrics: Metrics, numbers: Numbers) -> Tab
     )
 
 
+def _shown_bands(scored: Scored, column: int, risks: Floats, numbers: Numbers) -> list[RiskBand]:
+    percentiles = DECILES if numbers.exact else _FINER_AT_THE_TOP
+    bands = risk_bands(scored.truth[:, column], risks, scored.label_weights(column), percentiles, numbers.fewest)
+    shown = [(band, numbers.share(band.observed)) for band in bands]
+    return [band._replace(observed=observed) for band, observed in shown if isinstance(observed, Estimate)]
+
+
 def calibration_section(scored: Scored, metrics: Metrics, numbers: Numbers) -> list[Section]:
-    if not scored.probabilities or not (drawable := drawable_labels(scored, numbers)):
+    if not scored.probabilities or not (drawable := drawable_labels(scored, metrics, numbers)):
         return []
     panels, rows = {}, list[list[str]]()
     for label, i in drawable.items():
         panels[label] = {
-            stage: [
-                d
-                for d in deciles(scored.truth[:, i], (scored.raw if suffix else scored.scores)[:, i], scored.weights)
-                if not numbers.hides(d.rows)
-            ]
+            stage: _shown_bands(scored, i, (scored.raw if suffix else scored.scores)[:, i], numbers)
             for stage, suffix in _stages(scored, label).items()
         }
-        for stage, tenths in panels[label].items():
+        for stage, bands in panels[label].items():
             rows.append([f"{title_of(label)}: {stage.lower()}"])
-            for number, tenth in enumerate(tenths, 1):
-                observed = numbers.estimate(Estimate(*tenth[3:]), 3, tenth.cases)
-                rows.append(
-                    [
-                        str(number),
-                        numbers.count(tenth.rows),
-                        numbers.count(tenth.cases),
-                        f"{tenth.predicted:.3f}",
-                        observed,
-                    ]
-                )
+            for band in bands:
+                counts = numbers.count(band.rows), numbers.count(band.cases)
+                percentiles = f"{band.from_percentile} to {band.to_percentile}"
+                rows.append([percentiles, *counts, f"{band.predicted:.3f}", written(band.observed, 3)])
+    title = "Counts by decile" if numbers.exact else "Counts by decile, joined or split so that none is small"
     blocks: list[Block] = [
-        "A calibrated model has a slope of 1, intercepts of 0, and an unreliability p above 0.05. The "
-        "intercept is fitted "
-        "with the slope; calibration in the large holds the slope at 1, and is positive when risk is underestimated.",
+        "A calibrated model has a slope of 1, intercepts of 0, and an unreliability p above 0.05. The intercept is "
+        "fitted with the slope; calibration in the large holds the slope at 1, and is positive when risk is "
+        "underestimated.",
         calibration_table(scored, metrics, numbers),
         figures.calibration(panels),
-        Folded("Counts by decile", [Table(["Decile", "Encounters", "Cases", "Predicted", "Observed"], rows)]),
+        Folded(title, [Table(["Percentiles of risk", "Encounters", "Cases", "Predicted", "Observed"], rows)]),
     ]
     return [Section("Calibration", blocks)]

@@ -2,15 +2,20 @@
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+import pandas as pd
+
 from smartai.concept_extraction.highlight import CONCEPT_COLOUR, SUBSTANCE_COLOUR, Mark, highlight
 from smartai.reports import figures
-from smartai.reports.page import Block, Markup, Numbers, Section, Table, title_of
+from smartai.reports.numbers import Numbers
+from smartai.reports.page import Block, Folded, Markup, Section, Table, title_of
 
 if TYPE_CHECKING:
     from smartai.explain.explainer import EncounterExplanation, SampleExplanation
 
 NO_CONCEPTS = "The encounter has no concept that the model knows, so there is nothing to explain."
-# A span is highlighted if its weight is at least this share of the largest.
+_COLOURS = "Orange raises the score, and blue lowers it."
+# A span is highlighted if its weight is at least this share of its label's largest.
 _WORTH_MARKING = 0.1
 
 
@@ -39,32 +44,62 @@ def sample_section(explanation: "SampleExplanation", numbers: Numbers) -> Sectio
     )
 
 
-def encounter_sections(explanation: "EncounterExplanation") -> list[Section]:
-    if not explanation.models:
-        return [Section("Weights", [NO_CONCEPTS])]
-    weights = explanation.weights()
-    panels = {label: (list(rows["name"]), list(rows["weight"])) for label, rows in weights.groupby("label", sort=False)}
-    fits = [
-        [title_of(label), f"{score:.3f}", f"{model.r_squared:.2f}", f"{explanation.stability(label):.0%}"]
-        for label, score, model in zip(explanation.labels, explanation.scores, explanation.models, strict=True)
-    ]
-    strongest = weights.loc[weights["weight"].abs().sort_values().index]
-    strongest = strongest[strongest["weight"].abs() >= _WORTH_MARKING * weights["weight"].abs().max()]
-    marked = {explanation.tokens.index(row.token): row for row in strongest.itertuples()}
-    notes: list[Block] = ["Orange raises a score and blue lowers it."]
+def decision_table(explanation: "EncounterExplanation") -> Table:
+    """What `screen` gives for the encounter, and why."""
+    rows = []
+    for decided in explanation.decisions:
+        flagged = "Yes" if decided.flagged else "No"
+        if np.isnan(decided.score):
+            rows.append([title_of(decided.label), "Not scored", "", ""])
+        elif decided.threshold == np.inf:
+            rows.append([title_of(decided.label), flagged, f"{decided.score:.3f}", "off"])
+        else:
+            rows.append([title_of(decided.label), flagged, f"{decided.score:.3f}", f"{decided.threshold:.3f}"])
+    return Table(["Label", "Flagged", "Score", "Threshold"], rows, words=2)
+
+
+def _highlighted_notes(explanation: "EncounterExplanation", weights: pd.DataFrame) -> list[Block]:
+    """The notes under one label's weights. A mark names its feature, as a concept and its word can both have one."""
+    size = weights["weight"].abs()
+    marked = weights[size >= _WORTH_MARKING * size.max()]
+    marked = marked.assign(feature=[explanation.tokens.index(token) for token in marked["token"]])
+    spans = explanation.spans.merge(marked).sort_values("weight", key=abs, ascending=False)
+    blocks: list[Block] = []
     for number, note in enumerate(explanation.notes.itertuples()):
-        marks = [
-            Mark(
-                span.start,
-                span.end,
-                SUBSTANCE_COLOUR if row.weight > 0 else CONCEPT_COLOUR,
-                row.name,
-                f"{row.label} {row.weight:+.2f}",
-            )
-            for span in explanation.spans[explanation.spans["note"] == number].itertuples()
-            if (row := marked.get(span.feature))
-        ]
-        notes.append(Markup(highlight(note.text, marks).html, f"Note {note.note_id}"))
-    summary = Table(["Label", "Uncalibrated score", "R²", "Features shared with other seeds"], fits)
-    chart = figures.bars(panels, "Weight", "How much each concept moves the score, all its occurrences together.")
-    return [Section("Weights", [summary, chart]), Section("Notes", notes)]
+        marks = []
+        for (start, end), features in spans[spans["note"] == number].groupby(["start", "end"]):
+            colour = SUBSTANCE_COLOUR if features["weight"].iloc[0] > 0 else CONCEPT_COLOUR
+            tag = ", ".join(f"{row.name} {figures.signed(row.weight)}" for row in features.itertuples())
+            marks.append(Mark(start, end, colour, tag, tag))
+        blocks.append(Markup(highlight(note.text, marks).html, f"Note {note.note_id}"))
+    return blocks
+
+
+def _label_blocks(explanation: "EncounterExplanation", label: str) -> list[Block]:
+    weights, column = explanation.weights(), explanation.labels.index(label)
+    weights = weights[weights["label"] == label]
+    caption = f"How much each concept moves the score, all its occurrences together. {_COLOURS}"
+    fit = (
+        f"The weights are on the uncalibrated score, {explanation.scores[column]:.3f}. Their line has an R² of "
+        f"{explanation.models[column].r_squared:.2f}, and other seeds choose {explanation.stability(label):.0%} of the "
+        "same concepts."
+    )
+    chart = figures.bars({label: (list(weights["name"]), list(weights["weight"]))}, "Weight", caption, with_values=True)
+    return [chart, fit, *_highlighted_notes(explanation, weights)]
+
+
+def encounter_sections(explanation: "EncounterExplanation") -> list[Section]:
+    """Each label has its own chart and its own copy of the notes, since a word weighs differently for each."""
+    sections = [Section("Result", [decision_table(explanation)])]
+    if not explanation.models:
+        return [*sections, Section("Weights", [NO_CONCEPTS])]
+    decisions = sorted(explanation.decisions, key=lambda decided: -decided.score)
+    for decided in decisions:
+        if decided.flagged:
+            sections.append(Section(f"{title_of(decided.label)}: flagged", _label_blocks(explanation, decided.label)))
+    unflagged = [decided.label for decided in decisions if not decided.flagged]
+    if unflagged:
+        shown = unflagged[0] if len(unflagged) == len(decisions) else None
+        folds = [Folded(title_of(label), _label_blocks(explanation, label), label == shown) for label in unflagged]
+        sections.append(Section("Not flagged", folds))
+    return sections

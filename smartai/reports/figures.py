@@ -11,9 +11,10 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.figure import Figure
 
-from smartai.calibration.statistics import Decile
+from smartai.calibration.statistics import RiskBand
+from smartai.metrics.estimate import Estimate
 from smartai.metrics.ranking import Curve
-from smartai.metrics.resampling import Estimate
+from smartai.reports.numbers import Bound, Shown
 from smartai.reports.page import Markup, title_of
 
 COLOURS = (
@@ -29,6 +30,8 @@ COLOURS = (
     "#b8860b",
 )
 GREY = "#8b95a1"
+# The hues that a highlighted note gives to what raises a score and what lowers it.
+_RAISES, _LOWERS = COLOURS[1], COLOURS[0]
 _WIDTH, _MOST_POINTS, _ACROSS = 11.6, 400, 4
 _STYLE: Any = {
     "font.size": 9,
@@ -88,29 +91,43 @@ def _at(curve: Curve, thresholds: Any) -> tuple[Any, Any]:
     return np.r_[0, curve.true_positives][reached], np.r_[0, curve.false_positives][reached]
 
 
-def discrimination(curves: Mapping[str, Curve], decided: Mapping[str, Curve], probabilities: bool) -> Markup:
-    """`curves` are of the scores that rank, and `decided` of those that thresholds apply to."""
+def discrimination(
+    curves: Mapping[str, Curve], decided: Mapping[str, Curve], probabilities: bool, whole: bool
+) -> Markup:
+    """`curves` are of the scores that rank, and `decided` of those that thresholds apply to.
+
+    A curve that is not `whole` has only a few of its points, and nothing is known between them.
+    """
     caption = "Classification plot: solid lines are sensitivity, and dashed lines the false-positive rate."
-    caption += " Decision curve: net benefit as a share of cases; dotted lines flag everyone." * probabilities
+    if probabilities:
+        caption += " Decision curve: net benefit as a share of cases; dotted lines flag everyone."
+    if not whole:
+        caption += " Only points that rest on enough patients are drawn."
     canvas = Canvas()
     with canvas.panels(3 + probabilities, 3.1, caption) as axes:
-        for number, (label, whole) in enumerate(curves.items()):
-            _, true, false = _thinned(whole)
-            style, cases, others = {"color": colour(number), "lw": 1.6}, true[-1], false[-1]
+        for number, (label, ranked) in enumerate(curves.items()):
+            _, true, false = _thinned(ranked)
+            cases, others = true[-1], false[-1]
+            style = {"color": colour(number), "lw": 1.6, "marker": "" if whole else "."}
             axes[0].plot(np.r_[0, false / others], np.r_[0, true / cases], label=title_of(label), **style)
             precision = true / (true + false)
-            axes[1].step(np.r_[0, true / cases], np.r_[precision[0], precision], where="pre", **style)
             scores = decided[label].scores
-            grid = np.linspace(0.001, 0.999, 200) if probabilities else np.linspace(scores[-1], scores[0], 200)
+            if whole:
+                axes[1].step(np.r_[0, true / cases], np.r_[precision[0], precision], where="pre", **style)
+                grid = np.linspace(0.001, 0.999, 200) if probabilities else np.linspace(scores[-1], scores[0], 200)
+            else:
+                axes[1].plot(true / cases, precision, **style)
+                grid = scores[:-1]
             true, false = _at(decided[label], grid)
             axes[2].plot(grid, true / cases, **style)
             axes[2].plot(grid, false / others, ls="--", **style)
             if probabilities:
-                axes[3].plot(grid, (true - false * grid / (1 - grid)) / cases, **style)
-                axes[3].plot(grid, 1 - others / cases * grid / (1 - grid), color=colour(number), lw=1, ls=":")
+                axes[3].plot(grid, (true - false * grid / np.maximum(1 - grid, 1e-9)) / cases, **style)
+                every = np.linspace(0.001, 0.999, 200)
+                axes[3].plot(every, 1 - others / cases * every / (1 - every), color=colour(number), lw=1, ls=":")
         axes[0].plot([0, 1], [0, 1], color=GREY, lw=0.8)
         axes[0].set(title="ROC", xlabel="False-positive rate", ylabel="Sensitivity")
-        axes[1].set(title="Precision and recall", xlabel="Sensitivity", ylabel="PPV", ylim=(0, 1.03))
+        axes[1].set(title="Precision and recall", xlabel="Sensitivity", ylabel="PPV", xlim=(0, 1.03), ylim=(0, 1.03))
         axes[2].set(title="Classification", xlabel="Threshold", ylabel="Share flagged")
         if probabilities:
             axes[3].set(
@@ -120,19 +137,18 @@ def discrimination(curves: Mapping[str, Curve], decided: Mapping[str, Curve], pr
                 ylim=(-0.1, 1.03),
                 xlim=(0, 0.8),
             )
-        if curves:
-            axes[0].legend(loc="lower right")
+        axes[0].legend(loc="lower right")
     return canvas.markup
 
 
-def calibration(panels: Mapping[str, Mapping[str, Sequence[Decile]]]) -> Markup:
+def calibration(panels: Mapping[str, Mapping[str, Sequence[RiskBand]]]) -> Markup:
     canvas = Canvas()
-    caption = "Observed against predicted risk by decile, with 95% intervals, on square-root axes."
+    caption = "Observed against predicted risk, with 95% intervals, on square-root axes."
     with canvas.panels(len(panels), 3.3, caption) as axes:
         for number, (axis, (label, series)) in enumerate(zip(axes, panels.items(), strict=True)):
-            top = max((max(d.high, d.predicted) for deciles in series.values() for d in deciles), default=1) * 1.1
-            for name, deciles in series.items():
-                _, _, predicted, observed, low, high = np.array(deciles).reshape(-1, 6).T
+            top = max((max(b.observed.high, b.predicted) for bands in series.values() for b in bands), default=1) * 1.1
+            for name, bands in series.items():
+                predicted, observed, low, high = np.reshape([(b.predicted, *b.observed[:3]) for b in bands], (-1, 4)).T
                 errors = np.maximum([observed - low, high - observed], 0)
                 shade = GREY if name == "Before" else colour(number)
                 axis.errorbar(predicted, observed, errors, fmt="o-", ms=4, lw=1, color=shade, label=name, clip_on=False)
@@ -147,15 +163,18 @@ def calibration(panels: Mapping[str, Mapping[str, Sequence[Decile]]]) -> Markup:
     return canvas.markup
 
 
-def forest(names: Sequence[str], panels: Mapping[str, Sequence[Estimate]], caption: str) -> Markup:
+def forest(names: Sequence[str], panels: Mapping[str, Sequence[Shown]], caption: str) -> Markup:
     """The first row is the whole cohort, whose value is also drawn as a line."""
     canvas = Canvas()
     with canvas.panels(len(panels), 0.7 + 0.24 * len(names), caption, sharey=True) as axes:
-        for axis, (title, estimates) in zip(axes, panels.items(), strict=True):
-            value, low, high = np.array([estimate[:3] for estimate in estimates]).T
+        for axis, (title, figures) in zip(axes, panels.items(), strict=True):
+            for row, bound in enumerate(figures):
+                if isinstance(bound, Bound):
+                    axis.hlines(row, bound.limit, bound.side == "over", color=GREY, lw=1.4, ls=":")
+            value, low, high = np.array([f[:3] if isinstance(f, Estimate) else [np.nan] * 3 for f in figures]).T
             axis.hlines(range(len(names)), low, high, color=COLOURS[0], lw=1.4)
             axis.plot(value, range(len(names)), "o", ms=4.5, color=COLOURS[0])
-            axis.axvline(np.nan_to_num(value[0]), color=GREY, lw=0.8, ls="--")
+            axis.axvline(value[0], color=GREY, lw=0.8, ls="--")
             axis.set_title(title)
             axis.locator_params(axis="x", nbins=4)
         axes[0].set_yticks(range(len(names)), names)
@@ -163,11 +182,24 @@ def forest(names: Sequence[str], panels: Mapping[str, Sequence[Estimate]], capti
     return canvas.markup
 
 
-def bars(panels: Mapping[str, tuple[Sequence[str], Sequence[float]]], axis_title: str, caption: str) -> Markup:
+def signed(weight: float) -> str:
+    return f"{weight:+.3f}"
+
+
+def bars(
+    panels: Mapping[str, tuple[Sequence[str], Sequence[float]]],
+    axis_title: str,
+    caption: str,
+    with_values: bool = False,
+) -> Markup:
     canvas, rows = Canvas(), max(len(names) for names, _ in panels.values())
     with canvas.panels(len(panels), 0.9 + 0.19 * rows, caption) as axes:
-        for number, (axis, (label, (names, values))) in enumerate(zip(axes, panels.items(), strict=True)):
-            axis.barh(range(len(names)), values, color=[colour(number) if v > 0 else GREY for v in values])
+        for axis, (label, (names, values)) in zip(axes, panels.items(), strict=True):
+            drawn = axis.barh(range(len(names)), values, color=[_RAISES if v > 0 else _LOWERS for v in values])
+            if with_values:
+                axis.bar_label(drawn, [signed(value) for value in values], padding=3, fontsize=8)
+                axis.use_sticky_edges = False
+                axis.margins(x=0.2)
             axis.set_yticks(
                 range(len(names)),
                 [name if len(name) < 38 else f"{name[:22]}…{name[-14:]}" for name in names],

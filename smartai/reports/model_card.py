@@ -3,7 +3,8 @@
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from smartai.bundle import Bundle
-from smartai.reports.page import Numbers, Section, Table, title_of
+from smartai.reports.numbers import Numbers
+from smartai.reports.page import Section, Table, title_of
 
 
 def model_card(bundle: Bundle, numbers: Numbers) -> Section:

@@ -1,70 +1,95 @@
 """The section on who is in the cohort."""
 
+from itertools import groupby
+from operator import attrgetter
+
 import numpy as np
 
-from smartai.reports.page import HIDDEN, Block, Folded, Numbers, Section, Table, p_value, title_of
+from smartai.metrics.estimate import Estimate
+from smartai.reports.numbers import WITHHELD, Numbers
+from smartai.reports.page import Block, Folded, Section, Table, title_of
 from smartai.reports.performance import overall
 from smartai.schema import Array
-from smartai.validation.cohort_tables import characteristics, label_columns
+from smartai.validation.cohort_tables import Characteristic, Quartiles, characteristics, has_unscreened, label_columns
 from smartai.validation.evaluation import ALL, Metrics
 from smartai.validation.scored import Scored
 
+_WITH_CODES = {
+    "flagged_with_code": "Flagged who have a code",
+    "cases_with_code": "Cases who have a code",
+    "coded_flagged": "Coded who are flagged",
+}
 
-def _cell(values: tuple[float, ...], numbers: Numbers) -> str:
-    count, *figures = values
-    if len(figures) == 1:
-        return numbers.count(count) + ("" if numbers.hides(count) or not count else f" ({figures[0]:.0%})")
-    return "" if not count else HIDDEN if numbers.hides(count) else "{:g} ({:g} to {:g})".format(*np.round(figures, 1))
+
+def _patients(cell: Estimate | Quartiles) -> int:
+    if isinstance(cell, Quartiles):
+        return cell.rows
+    return cell.rows.events if cell.rows else 0
 
 
-def _table(scored: Scored, column: Array, names: list[str], numbers: Numbers, caption: str) -> Table:
-    sizes = [(column == name).sum() for name in names]
-    rows, band = [["Encounters", *map(numbers.count, sizes), ""]], ""
-    for row in characteristics(scored, column, names):
-        cells = [HIDDEN if numbers.hides(n) else _cell(cell, numbers) for cell, n in zip(row.cells, sizes, strict=True)]
-        name = f"{title_of(row.name)}: {row.level}" if row.level else title_of(row.name)
-        rows.append([name, *cells, p_value(row.p) if row.name != band else ""])
-        band = row.name
-    return Table(["", *map(title_of, names), "p"], rows, caption)
+def _cell(cell: Estimate | Quartiles, numbers: Numbers, with_share: bool) -> str:
+    if isinstance(cell, Quartiles):
+        if cell.rows < numbers.fewest:
+            return WITHHELD
+        return "{:g} ({:g} to {:g})".format(*np.round(cell[1:], 1 if numbers.exact else 0)) if cell.rows else ""
+    count, share = numbers.count(_patients(cell)), numbers.share(cell)
+    if with_share and _patients(cell) and isinstance(share, Estimate):
+        return f"{count} ({share.value:.0%})"
+    return count
+
+
+def _rows_of_one_characteristic(levels: list[Characteristic], numbers: Numbers) -> list[list[str]]:
+    # A row would say that someone is in it, which with the totals can settle a count of 1.
+    levels = [level for level in levels if sum(map(_patients, level.cells)) >= numbers.fewest]
+    # Shares of a column that has a hidden count would invite subtraction.
+    columns = zip(*(level.cells for level in levels), strict=True)
+    with_shares = [min(map(_patients, column)) >= numbers.fewest for column in columns]
+    rows: list[list[str]] = []
+    for level in levels:
+        name = f"{title_of(level.name)}: {level.level}" if level.level else title_of(level.name)
+        cells = [_cell(cell, numbers, shown) for cell, shown in zip(level.cells, with_shares, strict=True)]
+        rows.append([name, *cells, "" if rows else numbers.test_of_counts(level.p)])
+    return rows
+
+
+def _table(scored: Scored, column: Array, names: list[str], numbers: Numbers, caption: str) -> list[Block]:
+    names = [name for name in names if (column == name).sum() >= max(numbers.fewest, 1)]
+    if not names:
+        return []
+    rows = [["Encounters", *(numbers.count((column == name).sum()) for name in names), ""]]
+    for _, levels in groupby(characteristics(scored, column, names), attrgetter("name")):
+        rows += _rows_of_one_characteristic(list(levels), numbers)
+    return [Table(["", *map(title_of, names), "p"], rows, caption)]
+
+
+def _unscreened_blocks(scored: Scored, metrics: Metrics, numbers: Numbers) -> list[Block]:
+    if not has_unscreened(scored) or (~scored.screened).sum() < numbers.fewest:
+        return []
+    rows = []
+    for label in scored.outcomes():
+        share = overall(metrics, label, "unscreened_flagged")
+        rows.append([title_of(label), numbers.count(_patients(share)), numbers.rate(share, 3)])
+    names = ["Label", "Would be flagged", "Share of the unscreened"]
+    column = np.where(scored.screened, "screened", "unscreened")
+    return [
+        Table(names, rows, "Patients with no label, who were never screened"),
+        Folded("Screened against unscreened patients", _table(scored, column, ["screened", "unscreened"], numbers, "")),
+    ]
 
 
 def cohort_section(scored: Scored, metrics: Metrics, numbers: Numbers) -> Section:
-    blocks: list[Block] = [
-        _table(scored, *label_columns(scored), numbers, "Patients by label"),
-        "Cells hold a count and share, or a median and quartiles. Tests are chi-square and Kruskal-Wallis.",
-    ]
-    if unscored := int(np.isnan(scored.raw).all(axis=1).sum()):
-        blocks.append(
-            f"{numbers.count(unscored)} encounters had no text to score, and are in no figure of performance."
-        )
-    if not scored.screened.all():
-        rows = []
-        for label in scored.outcomes():
-            share = overall(metrics, label, "unscreened_flagged")
-            rows.append([title_of(label), numbers.count(share.numerator), numbers.estimate(share, 3, share.numerator)])
-        column = np.where(scored.screened, "screened", "unscreened")
-        blocks += [
-            Table(
-                ["Label", "Would be flagged", "Share of the unscreened"],
-                rows,
-                "Patients with no label, who were never screened",
-            ),
-            Folded(
-                "Screened against unscreened patients",
-                [_table(scored, column, ["screened", "unscreened"], numbers, "")],
-            ),
-        ]
-    shown = {
-        "flagged_with_code": "Flagged who have a code",
-        "cases_with_code": "Cases who have a code",
-        "coded_flagged": "Coded who are flagged",
-    }
+    # Like every figure, the tables leave out encounters with no score. The top of the page counts those.
+    scored = scored.take(np.flatnonzero(~np.isnan(scored.raw).all(axis=1)))
+    key = "Cells hold a count and share, or a median and quartiles. Tests are chi-square and Kruskal-Wallis."
+    if not numbers.exact:
+        key += f" A row or column of under {numbers.fewest} encounters, if there is one, is left out."
+    blocks = [*_table(scored, *label_columns(scored), numbers, "Patients by label"), key]
+    blocks += _unscreened_blocks(scored, metrics, numbers)
     rows = [
-        [title_of(label), *(numbers.rate(overall(metrics, label, name)) for name in shown)]
+        [title_of(label), *(numbers.rate_and_counts(overall(metrics, label, name)) for name in _WITH_CODES)]
         for label in scored.outcomes()
         if (label, ALL, ALL, "coded_flagged") in metrics
     ]
-    return Section(
-        "Cohort",
-        blocks + ([Table(["Label", *shown.values()], rows, "Agreement with ICD codes")] if rows else []),
-    )
+    if rows:
+        blocks.append(Table(["Label", *_WITH_CODES.values()], rows, "Agreement with ICD codes"))
+    return Section("Cohort", blocks)

@@ -1,33 +1,31 @@
-"""The section on what a live service would have done."""
+"""The section on how a live service's alerts come and go."""
 
-from smartai.reports.page import Numbers, Section, Table, title_of
-from smartai.reports.performance import overall
-from smartai.validation.evaluation import ALL, Metrics
-from smartai.validation.replay import MOST_ENCOUNTERS
+from smartai.reports.numbers import Numbers
+from smartai.reports.page import Section, Table, title_of
+from smartai.reports.performance import LIVE, is_replayed, overall
+from smartai.validation.evaluation import Metrics
 from smartai.validation.scored import Scored
 
 
 def replay_section(scored: Scored, metrics: Metrics, numbers: Numbers) -> list[Section]:
+    if not is_replayed(metrics):
+        return []
     rows = []
-    for label in (label for label in scored.outcomes() if (label, ALL, ALL, "replay_ever_alerted") in metrics):
-        shares = [
-            overall(metrics, label, f"replay_{name}") for name in ("ever_alerted", "withdrawn", "sensitivity", "ppv")
-        ]
-        median, low, high = (
-            overall(metrics, label, f"replay_hours_to_alert_{name}") for name in ("median", "q1", "q3")
+    for label in scored.outcomes():
+        median, first, third = (
+            overall(metrics, label, f"{LIVE}hours_to_alert_{name}") for name in ("median", "q1", "q3")
         )
-        hours = numbers.estimate(median._replace(low=low.value, high=high.value), 1)
-        rows.append([title_of(label), numbers.estimate(shares[0], 3), *map(numbers.estimate, shares[1:]), hours])
-    names = [
-        "Label",
-        "Ever alerted",
-        "Alerts gone by the cut-off",
-        "Sensitivity",
-        "PPV",
-        "Hours to first alert (quartiles)",
-    ]
+        rows.append(
+            [
+                title_of(label),
+                numbers.rate(overall(metrics, label, f"{LIVE}ever_alerted"), 3),
+                numbers.rate(overall(metrics, label, f"{LIVE}withdrawn")),
+                numbers.statistic(median._replace(low=first.value, high=third.value), 1, median.denominator),
+            ]
+        )
+    names = ["Label", "Ever alerted", "Alerts gone by the cut-off", "Hours to first alert (quartiles)"]
     text = (
-        "A live service rescores an encounter at each note, so it alerts more patients than one score at the cut-off "
-        f"does. Here the notes of up to {MOST_ENCOUNTERS:,} random encounters are replayed in the order filed."
+        "A live service rescores an encounter at each note, so it can raise an alert that a later note takes back. "
+        "Here each encounter's notes are replayed in the order filed. The live figures above count every such alert."
     )
-    return [Section("Live replay", [text, Table(names, rows)])] if rows else []
+    return [Section("Live replay", [text, Table(names, rows)])]

@@ -1,186 +1,167 @@
 """Sections on error rates by subgroup, and on mitigation."""
 
-import numpy as np
+from collections.abc import Mapping
 
 from smartai.cohort.demographics import race_ethnicity_groups
-from smartai.fairness.audit import ERROR_RATES, FEWEST_ROWS, MATERIAL_GAP, Audit, Gap
-from smartai.metrics.resampling import Estimate
+from smartai.fairness.audit import ERROR_RATES, FEWEST_TO_CLEAR, FEWEST_TO_FIND, Gap
+from smartai.metrics.estimate import UNDEFINED, Estimate
+from smartai.metrics.rates import difference_of
 from smartai.reports import figures
-from smartai.reports.page import Block, Bullets, Folded, Numbers, Section, Table, title_of
-from smartai.validation.evaluation import ALL, Bias, Metrics
+from smartai.reports.findings import label_findings, summary
+from smartai.reports.group_names import Group, GroupNames, grouping_title
+from smartai.reports.numbers import Numbers, Shown, written
+from smartai.reports.page import Block, Bullets, Folded, Section, Table, title_of
+from smartai.reports.performance import patients_behind
+from smartai.validation.evaluation import ALL, Bias
 from smartai.validation.scored import ANY, Scored
 
 _DIGITS = {"fdr": 2, "fpr": 3, "for": 3, "fnr": 2}
-_UNKNOWN = Estimate(np.nan)
+_RATE_TITLES = [title_of(title) for title in ERROR_RATES.values()]
+_FROM_SCORES = {
+    "auroc": "AUROC",
+    "calibration_slope": "Slope",
+    "calibration_in_the_large": "In the large",
+    "brier": "Brier score",
+}
 
 
-def _banded(keys: list[tuple[str, str]], cells: list[list[str]]) -> list[list[str]]:
+def group_names(scored: Scored, bias: Bias, numbers: Numbers) -> GroupNames:
+    return GroupNames(bias, numbers, scored.settings.fairness.named_in_report)
+
+
+def _banded(cells: Mapping[Group, list[str]], names: GroupNames) -> list[list[str]]:
+    """A row for each group, under a heading for each grouping."""
     rows, band = [], ALL
-    for (by, group), values in zip(keys, cells, strict=True):
-        rows += [[" and ".join(map(title_of, by.split("+")))]] if by != band else []
-        rows.append(["All encounters" if by == ALL else group, *values])
-        band = by
+    for group, values in cells.items():
+        if group[0] != band:
+            band = group[0]
+            rows.append([grouping_title(band)])
+        rows.append([names.in_table(group), *values])
     return rows
 
 
-def _shown(metrics: Metrics, label: str, key: tuple[str, str], name: str, numbers: Numbers) -> Estimate:
-    """Undefined where the group's cases are too few to show, since its rates would give their number away."""
-    estimate = metrics.get((label, *key, name), _UNKNOWN)
-    few = any(numbers.hides(metrics[label, *key, count].value) for count in ("encounters", "cases"))
-    return estimate._replace(denominator=0.5) if few else estimate
-
-
-def error_table(label: str, bias: Bias, numbers: Numbers) -> Table:
+def error_table(label: str, names: GroupNames) -> Table:
     """The paper's Table 3."""
-    keys = list(bias.audits[label].groups)
-    cells = [
-        [numbers.count(bias.metrics[label, *key, name].value) for name in ("encounters", "cases")]
-        + [numbers.rate(_shown(bias.metrics, label, key, rate, numbers), _DIGITS[rate]) for rate in ERROR_RATES]
-        for key in keys
-    ]
-    return Table(
-        ["Group", "Encounters", "Cases", *map(title_of, ERROR_RATES.values())],
-        _banded(keys, cells),
-        title_of(label),
+    metrics, numbers = names.bias.metrics, names.numbers
+    cells = {
+        group: [numbers.count(metrics[label, *group, name].value) for name in ("encounters", "cases")]
+        + [numbers.rate_and_counts(metrics[label, *group, rate], digits) for rate, digits in _DIGITS.items()]
+        for group in names.listed
+    }
+    return Table(["Group", "Encounters", "Cases", *_RATE_TITLES], _banded(cells, names), title_of(label))
+
+
+def _shown_difference(gap: Gap, names: GroupNames) -> Shown:
+    if names.numbers.exact:
+        return gap.difference
+    ours, theirs = (
+        names.numbers.share(names.bias.metrics[gap.label, gap.by, group, gap.rate])
+        for group in (gap.group, gap.reference)
     )
+    return difference_of(ours, theirs) if isinstance(ours, Estimate) and isinstance(theirs, Estimate) else None
 
 
-def _sentence(gap: Gap) -> str:
-    value, low, high = (100 * number for number in gap.difference[:3])
-    return (
-        f"the {ERROR_RATES[gap.rate]} is {abs(value):.1f} points {'higher' if value > 0 else 'lower'} for "
-        f"{gap.group} than "
-        f"for {gap.reference} (difference {low:z.1f} to {high:z.1f})"
-    )
+def _difference_table(label: str, names: GroupNames) -> list[Block]:
+    gaps = {(gap.by, gap.group, gap.rate): gap for gap in names.bias.audit.gaps if gap.label == label}
+    cells = {}
+    for group in names.listed:
+        if (*group, "fnr") in gaps:
+            reference = names.in_table((group[0], gaps[*group, "fnr"].reference))
+            differences = [written(_shown_difference(gaps[*group, rate], names), _DIGITS[rate]) for rate in _DIGITS]
+            cells[group] = [reference, *differences]
+    caption = "Difference from the reference group"
+    return [Table(["Group", "Reference", *_RATE_TITLES], _banded(cells, names), caption, 2)] if cells else []
 
 
-def findings(audit: Audit, visible: list[Gap]) -> list[str]:
-    """In plain words, the gaps that the data supports and where it is too thin to say."""
-    lines = [f"The data supports a gap: {_sentence(gap)}." for gap in visible if gap.verdict == "supported"]
-    lines = lines or ["No gap is clear once the number of comparisons is allowed for."]
-    lines += [
-        f"Possibly chance, among so many comparisons: {_sentence(g)}." for g in visible if g.verdict == "suggestive"
-    ]
-    for rate, title in ERROR_RATES.items():
-        gaps = [gap for gap in audit.gaps if gap.rate == rate]
-        thin = [
-            f"{g.group} {title_of(g.by).lower()}" if g.group in ("Other", "Unknown") else g.group
-            for g in gaps
-            if g.verdict == "thin" or g not in visible
+def _score_table(scored: Scored, label: str, names: GroupNames) -> list[Block]:
+    metrics = names.bias.metrics
+    columns = {name: title for name, title in _FROM_SCORES.items() if (label, ALL, ALL, name) in metrics}
+    if not columns:
+        return []
+    cells = {}
+    for group in names.listed:
+        behind = patients_behind(scored, metrics, label, group)
+        cells[group] = [
+            names.numbers.statistic(metrics.get((label, *group, name), UNDEFINED), 3, behind) for name in columns
         ]
-        if thin:
-            lines.append(f"Too few to say whether the {title} differs for: {', '.join(thin)}.")
-        elif gaps and all(gap.verdict == "none" for gap in gaps):
-            lines.append(
-                f"The {title} is within {100 * MATERIAL_GAP[rate]:.0f} points of the reference in every group."
-            )
-    return lines
+    return [Table(["Group", *columns.values()], _banded(cells, names), "Discrimination and calibration by group")]
 
 
-def visible_gaps(label: str, bias: Bias, numbers: Numbers) -> list[Gap]:
-    return [
-        gap
-        for gap in bias.audits[label].gaps
-        if not any(
-            numbers.hides(_shown(bias.metrics, label, (gap.by, g), gap.rate, numbers).denominator)
-            for g in (gap.group, gap.reference)
-        )
-    ]
-
-
-def _label_blocks(label: str, bias: Bias, numbers: Numbers) -> list[Block]:
-    audit, metrics = bias.audits[label], bias.metrics
-    keys, gaps = list(audit.groups), visible_gaps(label, bias, numbers)
-    names = ["All encounters" if by == ALL else f"{title_of(by).split(' ')[0]}: {group}" for by, group in keys]
-    shown = {
-        title_of(title): [_shown(metrics, label, key, rate, numbers) for key in keys]
+def _label_blocks(scored: Scored, label: str, names: GroupNames) -> list[Block]:
+    panels = {
+        title_of(title): [names.numbers.share(names.bias.metrics[label, *group, rate]) for group in names.listed]
         for rate, title in ERROR_RATES.items()
     }
-    panels = {title: [_UNKNOWN if numbers.hides(e.denominator) else e for e in some] for title, some in shown.items()}
-    compared = {(gap.by, gap.group): gap.reference for gap in audit.gaps}
-    differences = {(gap.by, gap.group, gap.rate): numbers.estimate(gap.difference, _DIGITS[gap.rate]) for gap in gaps}
-    cells = [
-        [reference, *(differences.get((*key, rate), "hidden") for rate in ERROR_RATES)]
-        for key, reference in compared.items()
+    caption = "Error rates with 95% intervals. The dashed line is the whole cohort's."
+    if not names.numbers.exact:
+        caption += " A dotted line spans a rate that rests on too few to be given closely."
+    return [
+        error_table(label, names),
+        Bullets(label_findings(label, names)),
+        figures.forest([names.in_sentence(group) for group in names.listed], panels, caption),
+        *_difference_table(label, names),
+        *_score_table(scored, label, names),
     ]
-    blocks: list[Block] = [
-        error_table(label, bias, numbers),
-        Bullets(findings(audit, gaps)),
-        figures.forest(names, panels, "Error rates with 95% intervals. The dashed line is the whole cohort's."),
-        Table(
-            ["Group", "Reference", *map(title_of, ERROR_RATES.values())],
-            _banded(list(compared), cells),
-            "Difference from the reference group",
-            2,
-        ),
-    ]
-    if (label, ALL, ALL, "auroc") in metrics:
-        columns = {
-            "auroc": "AUROC",
-            "calibration_slope": "Slope",
-            "calibration_in_the_large": "In the large",
-            "brier": "Brier score",
-        }
-        columns = {name: title for name, title in columns.items() if (label, ALL, ALL, name) in metrics}
-        cells = [[numbers.estimate(_shown(metrics, label, key, name, numbers), 3) for name in columns] for key in keys]
-        blocks.append(
-            Table(["Group", *columns.values()], _banded(keys, cells), "Discrimination and calibration by group")
-        )
-    return blocks
 
 
 def bias_section(scored: Scored, bias: Bias, numbers: Numbers) -> Section:
-    labels = sorted(bias.audits, key=lambda label: label != ANY)
+    labels = sorted(bias.audit.groups, key=lambda label: label != ANY)
     if not labels:
         return Section("Subgroups", ["Every label is switched off."])
-    by_race_alone = int(race_ethnicity_groups(scored.encounters)[1].sum())
+    scored, names = scored.reportable(), group_names(scored, bias, numbers)
     text = (
-        "A false negative is a patient who is missed, and a false positive one who is asked needlessly. A "
-        "gap counts as "
-        f"supported if it survives Holm's correction; a rate on under {FEWEST_ROWS} encounters is too thin to clear."
-        + f" Ethnicity is blank for {numbers.count(by_race_alone)} encounters, so race alone placed them."
-        * bool(by_race_alone)
+        "A false negative is a patient who is missed, and a false positive one who is asked needlessly. Flags are "
+        "those of the whole chart. A gap counts as supported if it survives Holm's correction over every label, and "
+        f"each of its rates rests on {FEWEST_TO_FIND} patients. Ruling one out takes {FEWEST_TO_CLEAR}."
     )
-    others = [Folded(title_of(label), _label_blocks(label, bias, numbers)) for label in labels[1:]]
-    return Section("Subgroups", [text, *_label_blocks(labels[0], bias, numbers), *others])
+    if by_race_alone := int(race_ethnicity_groups(scored.encounters)[1].sum()):
+        text += f" Ethnicity is blank for {numbers.count(by_race_alone)} encounters, so race alone placed them."
+    if names.aliases and not numbers.exact:
+        text += " The groups of a column that may name people are numbered. The bias report has the key."
+    blocks: list[Block] = [Bullets(summary(names)), text, *_label_blocks(scored, labels[0], names)]
+    with_gap = {gap.label for gap in bias.audit.gaps if gap.verdict == "supported"}
+    blocks += [Folded(title_of(label), _label_blocks(scored, label, names), label in with_gap) for label in labels[1:]]
+    if names.aliases and numbers.exact:
+        key = [[alias, group[1]] for group, alias in names.aliases.items()]
+        blocks.append(Folded("What the validation report calls these groups", [Table(["There", "Here"], key, words=2)]))
+    return Section("Subgroups", blocks)
+
+
+def _cost_of_mitigation(label: str, before: Bias, after: Bias) -> str:
+    alerts, ppv, fnr = (
+        after.metrics[label, ALL, ALL, name].value - before.metrics[label, ALL, ALL, name].value
+        for name in ("alerts_per_1000", "ppv", "fnr")
+    )
+    return (
+        f"The cost for the whole cohort: {alerts:+z.1f} alerts per 1,000, PPV {100 * ppv:+z.1f} points, and "
+        f"false-negative rate {100 * fnr:+z.1f} points."
+    )
 
 
 def mitigation_section(scored: Scored, before: Bias, after: Bias, numbers: Numbers) -> Section:
-    fairness, blocks = scored.settings.fairness, list[Block]()
-    shown = {"fnr": 2, "fpr": 3, "ppv": 2, "alerts_per_1000": 0}
-    for label, audit in after.audits.items():
-        keys = [key for key in audit.groups if key[0] in (ALL, fairness.mitigate_by)]
-        cells = [
-            [
-                numbers.estimate(_shown(bias.metrics, label, key, name, numbers), digits)
-                for name, digits in shown.items()
-                for bias in (before, after)
-            ]
-            for key in keys
-        ]
-        names = [
-            f"{name} {stage}" for name in ("FNR", "FPR", "PPV", "Alerts per 1,000") for stage in ("before", "after")
-        ]
-        change = {
-            name: after.metrics[label, ALL, ALL, name].value - before.metrics[label, ALL, ALL, name].value
-            for name in shown
-        }
-        blocks += [
-            Table(["Group", *names], _banded(keys, cells), title_of(label)),
-            f"The cost for the whole cohort: {change['alerts_per_1000']:+z.1f} alerts per 1,000, PPV "
-            f"{100 * change['ppv']:+z.1f} "
-            f"points, and false-negative rate {100 * change['fnr']:+z.1f} points.",
-        ]
-    how = (
-        "Each group is recalibrated"
-        if fairness.mitigate == "recalibrate"
-        else "Each group's threshold gives the cohort's sensitivity"
-    )
+    fairness, names, blocks = scored.settings.fairness, group_names(scored, after, numbers), list[Block]()
+    titles = [f"{name} {stage}" for name in ("FNR", "FPR", "PPV", "Alerts per 1,000") for stage in ("before", "after")]
+    for label in after.audit.groups:
+        cells = {}
+        for group in names.listed:
+            if group[0] in (ALL, fairness.mitigate_by):
+                cells[group] = [
+                    numbers.rate(bias.metrics[label, *group, name], digits)
+                    for name, digits in (("fnr", 2), ("fpr", 3), ("ppv", 2))
+                    for bias in (before, after)
+                ]
+                cells[group] += [
+                    numbers.per_thousand(b.metrics[label, *group, "alerts_per_1000"]) for b in (before, after)
+                ]
+        blocks.append(Table(["Group", *titles], _banded(cells, names), title_of(label)))
+        if numbers.exact:  # a change is a few patients, whom its size would count
+            blocks.append(_cost_of_mitigation(label, before, after))
+    how = "Each group is recalibrated"
+    if fairness.mitigate == "thresholds":
+        how = "Each group's threshold gives the cohort's sensitivity"
     text = (
-        f"{how}, by {title_of(fairness.mitigate_by).lower()}. Both sides are cross-fitted, so no row helped "
-        "to fit its own "
-        "flag. A group with under 10 cases keeps the cohort's rule. Nothing is changed in the model: "
-        "`smartai calibrate "
-        "--mitigate` does that, after which screening needs each patient's group."
+        f"{how}, by {title_of(fairness.mitigate_by).lower()}. Both sides are cross-fitted, so no row helped to fit "
+        "its own flag. A group with under 10 cases keeps the cohort's rule. Nothing is changed in the model: "
+        "`smartai calibrate --mitigate` does that, after which screening needs each patient's group."
     )
     return Section("Mitigation", [text, *blocks])

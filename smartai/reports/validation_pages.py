@@ -1,66 +1,88 @@
 """The pages of `evaluate`, `bias-report` and `report`."""
 
-import re
 from typing import TYPE_CHECKING
 
 from smartai.bundle import Bundle
 from smartai.reports.calibration import calibration_section
 from smartai.reports.explanations import sample_section
 from smartai.reports.model_card import model_card
-from smartai.reports.page import Numbers, Page, Section, Table, title_of
-from smartai.reports.performance import overall, performance_section
+from smartai.reports.numbers import Numbers
+from smartai.reports.page import Page, Section, Table, title_of
+from smartai.reports.performance import (
+    LIVE,
+    is_replayed,
+    overall,
+    patients_behind,
+    performance_section,
+    threshold_tables,
+)
 from smartai.reports.population import cohort_section
 from smartai.reports.replay import replay_section
+from smartai.reports.small_counts import ROUNDED_TO, numbers_to_share
 from smartai.reports.subgroups import bias_section, mitigation_section
 from smartai.validation.challenging import SUBSET
-from smartai.validation.evaluation import Bias, Metrics
+from smartai.validation.evaluation import ALL, MACRO, Bias, Metrics
 from smartai.validation.scored import Scored
 
 if TYPE_CHECKING:
     from smartai.explain.explainer import SampleExplanation
 
 
+def _scope(label: str) -> str:
+    return {MACRO: "mean of labels", "any": "any label"}.get(label, title_of(label).lower())
+
+
 def _tiles(scored: Scored, metrics: Metrics, numbers: Numbers) -> list[tuple[str, str, str]]:
+    """The workload is the live service's, wherever there is a replay to show it."""
     if not (outcomes := list(scored.outcomes())):
         return []
-    label = outcomes[-1]
-    ranked = "macro" if any(key[0] == "macro" for key in metrics) else scored.labels[0]
+    behind = {label: patients_behind(scored, metrics, label) for label in scored.labels}
+    if (MACRO, ALL, ALL, "auroc") in metrics:
+        ranked, rests_on = MACRO, min(behind.values())
+    else:
+        ranked, rests_on = max(behind.items(), key=lambda item: item[1])
+    flagged = "any" if "any" in outcomes else ranked if ranked in outcomes else outcomes[-1]
+    prefix, scope = (LIVE, f"{_scope(flagged)}, live") if is_replayed(metrics) else ("", _scope(flagged))
+    texts = {
+        f"AUROC, {_scope(ranked)}": numbers.statistic(overall(metrics, ranked, "auroc"), 2, rests_on),
+        f"AUPRC, {_scope(ranked)}": numbers.statistic(overall(metrics, ranked, "auprc"), 2, rests_on),
+        f"Sensitivity, {scope}": numbers.rate(overall(metrics, flagged, f"{prefix}sensitivity")),
+        f"PPV, {scope}": numbers.rate(overall(metrics, flagged, f"{prefix}ppv")),
+        f"Alerts per 1,000, {scope}": numbers.per_thousand(overall(metrics, flagged, f"{prefix}alerts_per_1000")),
+    }
     tiles = []
-    for title, of, name, digits in (
-        ("AUROC", ranked, "auroc", 2),
-        ("AUPRC", ranked, "auprc", 2),
-        ("Sensitivity", label, "sensitivity", 2),
-        ("PPV", label, "ppv", 2),
-        ("Alerts per 1,000", label, "alerts_per_1000", 0),
-    ):
-        text = numbers.estimate(overall(metrics, of, name), digits, overall(metrics, of, "cases").value)
+    for title, text in texts.items():
         value, _, interval = text.partition(" (")
-        scope = {"macro": "mean of labels", "any": "any label"}.get(of, title_of(of).lower())
-        tiles.append((f"{title}, {scope}", value, interval.rstrip(")")))
+        tiles.append((title, value, interval.rstrip(")")))
     return tiles
 
 
 def _page(title: str, scored: Scored, metrics: Metrics, numbers: Numbers, sections: list[Section]) -> Page:
-    subtitle = f"{scored.name}: {numbers.count(len(scored.reportable().raw))} labelled encounters"
-    # A notice that counts patients starts with the count.
-    notices = [re.sub(r"^[\d,]+", lambda n: numbers.count(int(n[0].replace(",", ""))), text) for text in scored.notices]
-    if numbers.smallest > 1:
+    subtitle = f"{scored.name}: {numbers.count(scored.counted.sum())} labelled encounters"
+    notices = [notice.worded(numbers.count) for notice in scored.notices]
+    if not numbers.exact:
         notices.append(
-            f"This page holds no note text or ids. Counts under {numbers.smallest} and figures that rest on so few are "
-            "hidden, and other counts are rounded to 5."
+            f"This page holds no note text or ids. So that no small count of patients can be worked out, counts under "
+            f"{numbers.fewest} are hidden, others are rounded to {ROUNDED_TO}, and rates come from the rounded counts. "
+            "A rate that rests on a hidden count is given as a limit, such as “over 0.9”, which holds its whole "
+            "interval, or as “too few”."
         )
-    return Page(title, subtitle, sections, notices, _tiles(scored, metrics, numbers))
+    return Page(title, subtitle, sections, notices, _tiles(scored, metrics, numbers), scored.description)
 
 
-def challenging_section(metrics: Metrics, numbers: Numbers) -> list[Section]:
-    found = {(key[0], key[3]): value for key, value in metrics.items() if key[1:3] == SUBSET}
-    names = ("auroc", "auprc", "sensitivity", "ppv", "f1")
-    rows = [
-        [title_of(label), numbers.count(found[label, "encounters"].value)]
-        + [numbers.estimate(found[label, name], 2, cases.value) for name in names]
-        for (label, metric), cases in found.items()
-        if metric == "cases" and (label, "auroc") in found
-    ]
+def challenging_section(scored: Scored, metrics: Metrics, numbers: Numbers) -> list[Section]:
+    rows = []
+    for label in scored.labels:
+        if (label, *SUBSET, "encounters") in metrics:
+            behind = patients_behind(scored, metrics, label, SUBSET)
+            rows.append(
+                [
+                    title_of(label),
+                    numbers.count(metrics[label, *SUBSET, "encounters"].value),
+                    *(numbers.statistic(metrics[label, *SUBSET, name], 2, behind) for name in ("auroc", "auprc")),
+                    *(numbers.rate(metrics[label, *SUBSET, name]) for name in ("sensitivity", "ppv", "f1")),
+                ]
+            )
     table = Table(["Label", "Encounters", "AUROC", "AUPRC", "Sensitivity", "PPV", "F1"], rows)
     return [Section("Challenging subset", ["Only notes that hold a trigger word.", table])] if rows else []
 
@@ -68,7 +90,7 @@ def challenging_section(metrics: Metrics, numbers: Numbers) -> list[Section]:
 def _evaluation_sections(scored: Scored, metrics: Metrics, numbers: Numbers) -> list[Section]:
     return [
         performance_section(scored, metrics, numbers),
-        *challenging_section(metrics, numbers),
+        *challenging_section(scored, metrics, numbers),
         *calibration_section(scored, metrics, numbers),
     ]
 
@@ -80,7 +102,9 @@ def evaluation_page(scored: Scored, metrics: Metrics) -> Page:
 
 
 def calibration_page(scored: Scored, metrics: Metrics) -> Page:
-    return _page("Calibration", scored, metrics, Numbers(), calibration_section(scored, metrics, Numbers()))
+    numbers = Numbers()
+    thresholds = Section("Thresholds", threshold_tables(scored, metrics, numbers))
+    return _page("Calibration", scored, metrics, numbers, [*calibration_section(scored, metrics, numbers), thresholds])
 
 
 def _bias_sections(scored: Scored, bias: Bias, mitigated: tuple[Bias, Bias] | None, numbers: Numbers) -> list[Section]:
@@ -103,7 +127,7 @@ def full_report(
     explanation: "SampleExplanation | None",
 ) -> Page:
     """Everything on one page that can be passed around."""
-    numbers = Numbers(scored.settings.smallest_count)
+    numbers = numbers_to_share(scored.settings.smallest_count)
     sections = [
         *_evaluation_sections(scored, metrics, numbers),
         *_bias_sections(scored, bias, mitigated, numbers),

@@ -60,7 +60,7 @@ class Service:
     def receive(self, body: bytes, sender: str, read: Callable[[], Update]) -> Update:
         """Returns once the message is stored. One that cannot be used is kept for review, and raises."""
         try:
-            update = checked(read(), self.settings, self.model.windowed, self.store.encounter)
+            update = checked(read(), self.settings, self.model.window_hours is not None, self.store.encounter)
         except sa.exc.SQLAlchemyError:
             raise
         except Exception as error:

@@ -1,31 +1,30 @@
 """Is the feed alive, and does the screen behave as it did in validation?"""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 from prometheus_client.core import GaugeMetricFamily
-from scipy.stats import ks_2samp
 
+from smartai.cohort.times import read_times
 from smartai.errors import InputError
 from smartai.fairness.groups import STANDARD, group_of, in_order
+from smartai.metrics.estimate import Estimate
 from smartai.metrics.rates import clopper_pearson
-from smartai.metrics.resampling import Estimate
-from smartai.schema import Array, Floats
+from smartai.schema import Array
 from smartai.service import alerts
 from smartai.service import database as db
 from smartai.service.core import Service, facts_of
+from smartai.service.drift import Reference, drift_from
 from smartai.service.scoring import encounter_sheet
 from smartai.service.store import DAY, Store
 
 RECENT_DAYS = 7
-FEWEST_FOR_DRIFT = 30
-# For each label, the validation cohort's scores and flags.
-Reference = dict[str, tuple[Floats, Floats]]
 
 
 def share(events: float, trials: float) -> Estimate:
@@ -89,16 +88,33 @@ class State:
 
 
 def _label_state(
-    scores: pd.DataFrame, label: str, groups: dict[tuple[str, str], Array], reference: Reference
+    scores: pd.DataFrame, whole: Array, label: str, groups: dict[tuple[str, str], Array], reference: Reference
 ) -> LabelState:
     values, flags = scores.reindex(columns=[f"{label}_score", f"{label}_flag"]).to_numpy(float).T
     expected = drift = p = np.nan
     if label in reference:
-        expected = float(np.nanmean(reference[label][1]))
-        if len(values) >= FEWEST_FOR_DRIFT:
-            drift, p = ks_2samp(values, reference[label][0], method="asymp", nan_policy="omit")
+        expected = reference[label].flag_rate
+        drift, p = drift_from(reference[label], values[whole])
     rates = {group: share(flags[rows].sum(), rows.sum()) for group, rows in groups.items()}
     return LabelState(share(flags.sum(), len(flags)), expected, drift, p, rates)
+
+
+def _whole_charts(rows: Sequence[sa.Row[Any]], service: Service) -> Array:
+    """The encounters whose window has closed. The reference is of whole charts, and half a chart scores otherwise."""
+    discharged = np.array([row.status != "admitted" for row in rows], bool)
+    if service.model.window_hours is None or not rows:
+        return np.ones(len(rows), bool)
+    settings = service.settings
+    sheet = encounter_sheet(list(map(facts_of, rows)), settings, ages=False)
+    try:
+        times = read_times(sheet, "admit_time", settings)
+    except InputError:
+        return discharged
+    # With no zone set, a time without an offset is on the service's own clock.
+    in_utc = times.has_offset | bool(settings.timezone)
+    now = np.where(in_utc, np.datetime64(datetime.now(UTC).replace(tzinfo=None)), np.datetime64(datetime.now()))
+    still_open = (now - times.instant) / np.timedelta64(1, "h") < service.model.window_hours
+    return np.asarray(discharged | ~still_open)
 
 
 def current_state(service: Service, reference: Reference, started: float) -> State:
@@ -124,6 +140,7 @@ def current_state(service: Service, reference: Reference, started: float) -> Sta
     counts = {name: store.rows(query)[0][0] for name, query in counted.items()}
     counts |= {"recent_scored_encounters": len(scored), "recent_held_encounters": sum(problems.values())}
     scores = pd.DataFrame([row.scores for row in scored])
-    labels = {label: _label_state(scores, label, groups, reference) for label in service.model.labels}
+    whole = _whole_charts(scored, service)
+    labels = {label: _label_state(scores, whole, label, groups, reference) for label in service.model.labels}
     last = store.rows(sa.select(sa.func.max(db.messages.c.received)))[0][0]
     return State(time.time() - (last or started), counts, problems, labels, running_ppv(store))

@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
-from smartai.reports.page import Numbers, Page, Section, Table, p_value, title_of
+from smartai.reports.numbers import Numbers, p_value
+from smartai.reports.page import Page, Section, Table, title_of
 from smartai.schema import SYNTHETIC_NOTICE
 from smartai.service import alerts
 from smartai.service.access import Session
 from smartai.service.core import Service
+from smartai.service.drift import FEWEST_FOR_DRIFT
 from smartai.service.evidence import excerpts
-from smartai.service.monitoring import FEWEST_FOR_DRIFT, RECENT_DAYS, State, running_ppv
+from smartai.service.monitoring import RECENT_DAYS, State, running_ppv
 
 _PATIENTS_A_PAGE = 20
 _loaders = ChoiceLoader([PackageLoader("smartai.service"), PackageLoader("smartai.reports")])
@@ -85,7 +87,14 @@ def worklist_page(service: Service, session: Session, number: int) -> str:
         )
         for label, ppv in sorted(running_ppv(service.store).items())
     ]
-    page = Page("Worklist", "Patients who may need help, highest score first.", [], _notices(service), tiles)
+    page = Page(
+        "Worklist",
+        "Patients who may need help, highest score first.",
+        [],
+        _notices(service),
+        tiles,
+        service.model.sentence,
+    )
     return _render(
         "worklist.html",
         page,
@@ -106,7 +115,7 @@ def monitoring_page(service: Service, state: State, session: Session | None) -> 
     rates = [
         [
             title_of(label),
-            numbers.rate(found.rate, 3),
+            numbers.rate_and_counts(found.rate, 3),
             "no reference" if np.isnan(found.expected) else f"{found.expected:.3f}",
             "not estimable" if np.isnan(found.drift) else f"{found.drift:.2f}",
             p_value(found.drift_p),
@@ -114,11 +123,15 @@ def monitoring_page(service: Service, state: State, session: Session | None) -> 
         for label, found in state.labels.items()
     ]
     method = (
-        f"Drift is the Kolmogorov-Smirnov distance from the validation cohort's scores. It needs {FEWEST_FOR_DRIFT} "
-        "encounters."
+        f"Drift is the Kolmogorov-Smirnov distance from the scores of the cohort that the model was calibrated on. "
+        f"It needs {FEWEST_FOR_DRIFT} encounters whose window has closed."
     )
     groups = [
-        [title_of(group[0]), group[1], *(numbers.rate(found.groups[group], 3) for found in state.labels.values())]
+        [
+            title_of(group[0]),
+            group[1],
+            *(numbers.rate_and_counts(found.groups[group], 3) for found in state.labels.values()),
+        ]
         for group in next(iter(state.labels.values())).groups
     ]
     sections = [
@@ -132,5 +145,7 @@ def monitoring_page(service: Service, state: State, session: Session | None) -> 
             )
         )
     return _render(
-        "service.html", Page("Monitoring", f"The last {RECENT_DAYS} days.", sections, notices, tiles), session
+        "service.html",
+        Page("Monitoring", f"The last {RECENT_DAYS} days.", sections, notices, tiles, service.model.sentence),
+        session,
     )

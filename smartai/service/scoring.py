@@ -34,10 +34,11 @@ class Description(NamedTuple):
     task: str
     labels: list[str]
     by_patient: bool
-    windowed: bool
+    window_hours: float | None
     fingerprint: str
     score_type: str
     synthetic: bool
+    sentence: str
 
 
 def _text_table(records: Sequence[dict[str, Any]], names: Sequence[str], **more: Any) -> Any:
@@ -68,10 +69,11 @@ class Scoring:
             s.task.name,
             s.labels,
             s.task.unit == "patient",
-            s.window_hours is not None,
+            s.window_hours,
             s.fingerprint,
             s.score_type,
             s.synthetic,
+            s.description,
         )
 
     def _cohort(self, cases: Sequence[Case]) -> Cohort:

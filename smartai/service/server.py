@@ -16,13 +16,12 @@ from smartai.errors import InputError
 from smartai.progress import log
 from smartai.service.claim import claimed
 from smartai.service.core import Service
+from smartai.service.drift import Reference, reference_of
 from smartai.service.limits import MOST_CONNECTIONS, is_allowed
 from smartai.service.mllp import Listener
-from smartai.service.monitoring import Reference
 from smartai.service.scoring_process import ScoringProcess
 from smartai.service.store import Store
 from smartai.service.web import create_app
-from smartai.validation.run_scores import of_run
 from smartai.validation.runs import Run
 
 _SHORTEST_REMOTE_TOKEN = 24
@@ -68,8 +67,7 @@ def _reference(model: Path, settings: Settings, demo: bool) -> Reference:
     if not run.has_predictions:
         log.warning("The bundle came without its run, so drift from the validation cohort is not monitored.")
         return {}
-    scored = of_run(run, settings, False)
-    return {label: (scored.scores[:, i], scored.flags[:, i]) for i, label in enumerate(scored.labels)}
+    return reference_of(run, run.bundle.calibration, settings)
 
 
 def _protocol(settings: ServiceSettings) -> type[H11Protocol]:

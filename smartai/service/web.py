@@ -15,9 +15,10 @@ from smartai.progress import log
 from smartai.service import alerts, cds_hooks, pages
 from smartai.service.access import SESSION_SECONDS, RecordSystem, Session, Sessions, same
 from smartai.service.core import Service
+from smartai.service.drift import Reference
 from smartai.service.intake import of_fhir, of_json
 from smartai.service.limits import RateLimit
-from smartai.service.monitoring import Reference, current_state
+from smartai.service.monitoring import current_state
 
 _COOKIE = "smartai_session"
 _LONGEST_FORM = 4096

@@ -53,7 +53,13 @@ def fit_network(
     """The best epoch's model, and facts about its training."""
     data = job.data
     examples, selection = (
-        Examples(data.sequences.take(rows), job.truth[rows], job.auxiliary[rows], job.weights[rows])
+        Examples(
+            data.sequences.take(rows),
+            data.partial_lengths.take(rows),
+            job.truth[rows],
+            job.auxiliary[rows],
+            job.weights[rows],
+        )
         for rows in (job.rows(TRAINING), job.rows(SELECTION))
     )
     start = job.start.model.network.shape if job.start else None
@@ -70,6 +76,7 @@ def fit_network(
     learner = Learner(network, plan, examples, selection)
     facts = run_lightning(learner, train, job.cache, data.digest if resumable else None, after_epoch)
     facts |= data.facts | {"plan": asdict(plan), "parameters": sum(p.numel() for p in network.parameters())}
+    facts["partial_charts"] = bool(examples.partial_lengths.lengths.any())
     best = learner.best.cpu()
     weights = (
         dict(zip(job.labels, best.encoder.state_dict()["embedding"].numpy().T, strict=True))

@@ -23,12 +23,13 @@ from smartai.models.sequences import Sequences
 from smartai.models.token_model import TokenModel
 from smartai.progress import log
 from smartai.schema import Array, Floats
-from smartai.screening import Screener, require_form, units_of
+from smartai.screening import Screener, in_their_own_time, require_form, units_of
 from smartai.tasks import Task, task_named
 from smartai.tasks.rule_model import RuleModel
 from smartai.training.applicability import inherited
-from smartai.training.encoding import encode, shared_tokens
+from smartai.training.encoding import encode, lengths_of_partial_charts, shared_tokens
 from smartai.training.splits import SELECTION, TRAINING, VALIDATION, after_earlier_run, split_encounters
+from smartai.validation.overlap import with_identities
 from smartai.validation.runs import Run
 
 if TYPE_CHECKING:
@@ -45,9 +46,10 @@ DEFAULT_BASES = {
 
 @dataclass(frozen=True)
 class Data:
-    """Rows of the cohort as a model sees them."""
+    """Rows of the cohort as a model sees them. `partial_lengths` has each row's length as each of its notes arrives."""
 
     sequences: Sequences
+    partial_lengths: Sequences
     tokens: list[str]
     truncated: int
     leaking_notes: int
@@ -92,7 +94,12 @@ class Job:
     patients_in_both: int
     window_hours: float | None
     cache: Path
-    start: Bundle | None
+    earlier: Run | None
+
+    @property
+    def start(self) -> Bundle | None:
+        """The model to fine-tune."""
+        return self.earlier.bundle if self.earlier else None
 
     @cached_property
     def weights(self) -> Floats:
@@ -100,6 +107,8 @@ class Job:
 
     @cached_property
     def units(self) -> tuple[Cohort, Array]:
+        if self.settings.train.validate_from:
+            return units_of(in_their_own_time(self.cohort, self.task, self.settings), self.task)
         return units_of(self.cohort, self.task)
 
     @cached_property
@@ -141,8 +150,12 @@ class Job:
             log.warning(f"{truncated:,} encounters are cut at {train.max_tokens:,} tokens.")
         targets = array_digest(self.truth, self.auxiliary, self.weights, rows, self.rows(SELECTION))
         digest = value_digest([encoded.digest, targets, tokens, self.start and self.start.manifest.weights_digest])
+        partial_lengths = Sequences(np.zeros(0, np.int32), np.zeros(len(owner) + 1, np.int64))
+        if train.partial_charts and units.ends_a_partial_chart.any():
+            partial_lengths = lengths_of_partial_charts(units, encoded, codes).take(owner)
         return Data(
             encoded.sequences.take(owner, codes, train.max_tokens),
+            partial_lengths,
             tokens,
             truncated,
             encoded.leaking_notes,
@@ -194,9 +207,10 @@ def prepare_job(settings: Settings, out: Path) -> Job:
     truth = read_labels(cohort.encounters, labels, settings.weak_labels == "icd")
     auxiliary = coded(cohort.encounters, code_groups("auxiliary")) if settings.train.aux else truth[:, :0]
     split, overlap = split_encounters(cohort.encounters, truth, settings)
-    if earlier and earlier.has_predictions:
-        split = after_earlier_run(split, earlier.splits_of(cohort), patient_keys(cohort.encounters), settings.train)
-    job = Job(settings, task, labels, cohort, truth, auxiliary, split, overlap, window, out.parent / CACHE, start)
+    if earlier:
+        seen = earlier.overlap(with_identities(cohort, dict(zip(labels, truth.T, strict=True))))
+        split = after_earlier_run(split, seen, patient_keys(cohort.encounters), settings.train)
+    job = Job(settings, task, labels, cohort, truth, auxiliary, split, overlap, window, out.parent / CACHE, earlier)
     require_cases(job)
     sizes = ", ".join(f"{len(job.rows(name)):,} {name}" for name in (TRAINING, SELECTION, VALIDATION))
     lines = [

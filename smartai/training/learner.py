@@ -10,17 +10,20 @@ from torch import Tensor, nn
 from smartai.models.networks import Network
 from smartai.models.sequences import Sequences
 from smartai.schema import Floats
+from smartai.training.encoding import partial_charts
 from smartai.training.plan import Plan
 from smartai.training.selecting import Selecting, masked_loss
 
 _AVERAGE_EVERY = 4
 _AVERAGED_EPOCHS = 2
+_PARTIAL_SHARE = 0.5
 
 
 class Examples(NamedTuple):
     """NaN in `truth` or `auxiliary` is unknown."""
 
     sequences: Sequences
+    partial_lengths: Sequences
     truth: Floats
     auxiliary: Floats
     weights: Floats
@@ -47,6 +50,7 @@ class Learner(Selecting):
     def training_step(self, step: int) -> Tensor:
         rows = self.rows_of(step)
         batch = self.examples.sequences.take(rows)
+        batch = partial_charts(batch, self.examples.partial_lengths.take(rows), _PARTIAL_SHARE, self._random)
         if self.plan.token_dropout:
             batch = batch.where(self._random.random(len(batch.ids), np.float32) >= self.plan.token_dropout)
         features = self.network.features(batch)

@@ -1,5 +1,6 @@
 """From a fitted model to a run: held-out scores, first thresholds and the model card."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -8,14 +9,17 @@ import numpy as np
 import pandas as pd
 
 from smartai.bundle import Card
-from smartai.calibration.thresholds import choose_threshold
+from smartai.calibration.decision import Sample, fit_threshold
 from smartai.config import ThresholdPolicy
 from smartai.errors import InputError
+from smartai.metrics.design import answer_weights
 from smartai.models.features import RULE_PREFIX
 from smartai.schema import Floats
 from smartai.training.job import Fit, Job
 from smartai.training.splits import SELECTION, TRAINING, VALIDATION
-from smartai.validation.runs import FOLDS, WEIGHTS, save_run
+from smartai.validation.overlap import SPLIT, with_identities
+from smartai.validation.runs import FOLDS, WEIGHTS, columns_of, save_run
+from smartai.validation.sampling import read_strata
 
 
 def feature_ranking(job: Job, weights: dict[str, Floats]) -> pd.DataFrame:
@@ -33,10 +37,13 @@ def save_fit(job: Job, fit: Fit, folder: Path, folds: pd.DataFrame | None = None
     selection = job.rows(SELECTION)
     if not len(selection := selection[~np.isnan(raw[selection]).any(axis=1)]):
         raise InputError("The model gave no readable answer on the selection split. Try another model.")
-    thresholds = {}
+    thresholds, policy = {}, ThresholdPolicy()
+    strata = read_strata(job.cohort.encounters, job.truth, whole=True)
     for i, label in enumerate(job.labels):
-        truth, scores = job.truth[selection, i], raw[selection, i]
-        thresholds[label] = choose_threshold(ThresholdPolicy(), truth, scores, job.weights[selection])
+        rows = selection[~np.isnan(job.truth[selection, i])]
+        scores, weights = raw[rows, i], answer_weights(strata, job.truth[:, i])[rows]
+        sample = Sample(scores, scores, job.truth[rows, i], weights, patients=rows, groups=np.zeros(len(rows)))
+        thresholds[label] = fit_threshold(policy, sample, calibrator=None)
     train = job.settings.train
     training = {
         "smartai": version("smartai-screen"),
@@ -47,6 +54,8 @@ def save_fit(job: Job, fit: Fit, folder: Path, folds: pd.DataFrame | None = None
         "patients_in_both": job.patients_in_both,
         **dict.fromkeys(("tokens", "truncated", "leaking_notes"), 0),
         "timed": bool(job.cohort.notes["hours"].notna().any()),
+        "notes_arrive_over_time": bool(job.units[0].ends_a_partial_chart.any()),
+        "threshold_policy": policy.policy,
         "reading": job.cohort.summary(),
         **fit.facts,
     }
@@ -62,4 +71,7 @@ def save_fit(job: Job, fit: Fit, folder: Path, folds: pd.DataFrame | None = None
         training=training,
     )
     tables = {FOLDS: folds, WEIGHTS: feature_ranking(job, fit.weights) if fit.weights else None}
-    save_run(folder, card, fit.model, job.cohort, job.split, job.truth, raw, job.settings, tables)
+    encounters = with_identities(job.cohort, dict(zip(job.labels, job.truth.T, strict=True)))
+    encounters = encounters.assign(**{SPLIT: job.split}, **columns_of("raw", job.labels, raw))
+    predictions = replace(job.cohort.encounters, frame=encounters)
+    save_run(folder, card, fit.model, predictions, job.settings, tables, job.earlier)

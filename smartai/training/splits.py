@@ -12,6 +12,7 @@ from smartai.cohort.times import local_days, read_times
 from smartai.config import Settings, TrainSettings
 from smartai.errors import InputError
 from smartai.schema import Array, Floats
+from smartai.validation.overlap import Overlap
 
 TRAINING, SELECTION, VALIDATION = "training", "selection", "validation"
 # Dealt in turn, so that even a label's first few cases reach every split.
@@ -69,12 +70,13 @@ def split_encounters(encounters: Sheet, truth: Floats, settings: Settings) -> tu
     return split, len(set(patients[later]) & set(patients[~later]))
 
 
-def after_earlier_run(split: Array, earlier: Array, patients: Array, train: TrainSettings) -> Array:
+def after_earlier_run(split: Array, earlier: Overlap, patients: Array, train: TrainSettings) -> Array:
     """What fitted the starting model cannot validate its successor, so patients keep the split that they had."""
-    fitted = np.isin(earlier, [TRAINING, SELECTION])
-    if train.folds and fitted.any():
-        raise InputError(f"{train.init}: was fitted on {fitted.sum():,} of these encounters. Drop --folds or --init.")
+    if train.folds and earlier.fitted_patients.any():
+        fitted = earlier.fitted_patients.sum()
+        raise InputError(f"{train.init}: was fitted on the patients of {fitted:,} encounters. Drop --folds or --init.")
     if train.validate_from:
-        return np.where(fitted & (split == VALIDATION), TRAINING, split)
-    kept = {patient: name for name in (VALIDATION, SELECTION, TRAINING) for patient in patients[earlier == name]}
-    return np.array(list(map(kept.get, patients, split)), object)
+        return np.where(earlier.fitted & (split == VALIDATION), TRAINING, split)
+    kept = {patient: name for name in (VALIDATION, SELECTION, TRAINING) for patient in patients[earlier.splits == name]}
+    split = np.array(list(map(kept.get, patients, split)), object)
+    return np.where(earlier.fitted_patients & (split == VALIDATION), TRAINING, split)

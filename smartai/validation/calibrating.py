@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import pandas as pd
 
 from smartai.bundle import Calibration
 from smartai.calibration.calibrators import Method
@@ -13,8 +12,10 @@ from smartai.config import ThresholdPolicy
 from smartai.errors import InputError, suggestion
 from smartai.fairness.groups import group_of
 from smartai.fairness.mitigation import Mitigation, fit_mitigated
+from smartai.screening import calibration_groups
 from smartai.validation.evaluation import Bias, audit_bias
-from smartai.validation.runs import KEY, Run, columns_of
+from smartai.validation.overlap import SPLIT, identities
+from smartai.validation.runs import GROUP, WEIGHT, Run, columns_of
 from smartai.validation.scored import OUTCOME, Scored
 
 
@@ -55,8 +56,8 @@ def policies_of(scored: Scored) -> dict[str, ThresholdPolicy]:
     return {label: chosen.labels.get(label, chosen.threshold) for label in scored.labels}
 
 
-def calibrate(run: Run, scored: Scored, mitigation: Mitigation | None) -> tuple[Scored, list[str]]:
-    """Fit and store the run's calibration. Returns the cross-fitted cohort, and what to tell the user."""
+def calibrate(run: Run, scored: Scored, mitigation: Mitigation | None) -> Scored:
+    """Fit and store the run's calibration. Returns the cross-fitted cohort."""
     settings, policies = scored.settings, policies_of(scored)
     result, fitted = refit(scored, policies, settings.calibration.method, mitigation)
     cases = {label: scored.sample(label)[1].rarer for label in scored.labels}
@@ -75,8 +76,8 @@ def calibrate(run: Run, scored: Scored, mitigation: Mitigation | None) -> tuple[
                 decisions[label], result.thresholds[label] = Decision(None, np.inf), np.inf
                 result.flags[:, i], result.cutoffs[:, i] = result.flags[:, i] * 0, np.inf
             else:
-                remarks[-1] += " It keeps the selection split's threshold, by Youden's J."
-                policies[label] = ThresholdPolicy()
+                remarks[-1] += " It keeps the selection split's threshold."
+                policies[label] = run.card.selection_policy
         elif calibrator.method != settings.calibration.method:
             remarks.append(
                 f"{label}: logistic, as it has {cases[label]} cases and isotonic needs {FEWEST_FOR_ISOTONIC}."
@@ -86,14 +87,17 @@ def calibrate(run: Run, scored: Scored, mitigation: Mitigation | None) -> tuple[
         "encounters": int(scored.screened.sum()),
         "policies": {label: policy.model_dump() for label, policy in policies.items()},
         "mitigation": mitigation,
+        "replayed": scored.peaks is not None,
     }
     by = settings.fairness.mitigate_by if mitigation else None
-    held_out = {k: v for part in OUTCOME for k, v in columns_of(part, scored.labels, getattr(result, part)).items()}
-    run.save_calibration(
-        Calibration(decisions, by, settings.fairness.age_bands, facts),
-        pd.DataFrame({KEY: scored.encounters.frame[KEY], **held_out}),
-    )
-    return result, remarks
+    calibration = Calibration(decisions, by, settings.fairness.age_bands, facts)
+    rows = identities(scored.encounters.frame).drop(columns=SPLIT, errors="ignore")
+    for part in ("raw", *OUTCOME):
+        rows = rows.assign(**columns_of(part, scored.labels, getattr(result, part)))
+    # With these, the service can tell how the cohort scores under the calibration itself.
+    rows = rows.assign(**{WEIGHT: scored.weights, GROUP: calibration_groups(calibration, scored.encounters)})
+    run.save_calibration(calibration, rows)
+    return replace(result, description=run.bundle.description).noting(*remarks)
 
 
 def try_mitigation(scored: Scored) -> tuple[Bias, Bias] | None:

@@ -1,14 +1,16 @@
 """Who is in the cohort: Table 1, and how flags relate to screening and to ICD codes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from smartai.cohort.demographics import ages
 from smartai.cohort.icd import code_groups, coded
 from smartai.fairness.groups import group_of, in_order
-from smartai.metrics.rates import confusions, ratio
-from smartai.metrics.resampling import Estimate
+from smartai.metrics.estimate import Estimate, Rows
+from smartai.metrics.rates import confusion, ratio
 from smartai.schema import Array, Floats
 from smartai.validation.evaluation import ALL, Metrics
 from smartai.validation.scored import Scored, any_of
@@ -18,13 +20,20 @@ _CODED_ROWS = ("hypertension", "renal_failure", "neurological", "heart_failure",
 _OTHER_COLUMNS = ("insurance", "disposition")
 
 
+class Quartiles(NamedTuple):
+    rows: int
+    median: float
+    first: float
+    third: float
+
+
 @dataclass(frozen=True)
 class Characteristic:
-    """For each column of the table: a count and its share, or a count and three quartiles."""
+    """For each column of the table, a share or quartiles."""
 
     name: str
     level: str
-    cells: list[tuple[float, ...]]
+    cells: Sequence[Estimate | Quartiles]
     p: float = np.nan
 
 
@@ -54,12 +63,12 @@ def kruskal_wallis(values: Floats, column: Array, weights: Floats) -> float:
     return float(chi2.sf((size - 1) * between / (weights @ ranks**2), group.max()))
 
 
-def _quartiles(values: Floats, weights: Floats) -> tuple[float, ...]:
+def _quartiles(values: Floats, weights: Floats) -> Quartiles:
     if not len(values):
-        return (0, np.nan, np.nan, np.nan)
+        return Quartiles(0, np.nan, np.nan, np.nan)
     if (weights == 1).all():
-        return (len(values), *np.quantile(values, [0.5, 0.25, 0.75]))
-    return (len(values), *np.quantile(values, [0.5, 0.25, 0.75], weights=weights, method="inverted_cdf"))
+        return Quartiles(len(values), *np.quantile(values, [0.5, 0.25, 0.75]))
+    return Quartiles(len(values), *np.quantile(values, [0.5, 0.25, 0.75], weights=weights, method="inverted_cdf"))
 
 
 def characteristics(scored: Scored, column: Array, names: list[str]) -> list[Characteristic]:
@@ -67,8 +76,12 @@ def characteristics(scored: Scored, column: Array, names: list[str]) -> list[Cha
     encounters, weights, bands = scored.encounters, scored.weights, scored.settings.fairness.age_bands
     listed, masks = np.isin(column, names), [column == name for name in names]
 
-    def shares(member: Array, known: Array) -> list[tuple[float, ...]]:
-        return [((m & member).sum(), ratio(weights[m & member].sum(), weights[m & known].sum())) for m in masks]
+    def share(member: Array, known: Array) -> Estimate:
+        rows = Rows(int((known & member).sum()), int((known & ~member).sum()), binomial=scored.strata is None)
+        return Estimate(ratio(weights[known & member].sum(), weights[known].sum()), rows=rows)
+
+    def shares(member: Array, known: Array) -> list[Estimate]:
+        return [share(member, mask & known) for mask in masks]
 
     rows = []
     numeric = {"Age, years": ages(encounters)}
@@ -106,21 +119,27 @@ def label_columns(scored: Scored) -> tuple[Array, list[str]]:
 def reach_metrics(scored: Scored) -> Metrics:
     """How many unscreened patients would be flagged, and how far flags and labels agree with ICD codes."""
     found: Metrics = {}
-    ones, screened, groups = np.ones(len(scored.raw)), scored.screened, code_groups("labels")
-    codes = {}
+    groups, codes = code_groups("labels"), {}
     if "icd_codes" in scored.encounters and (shared := [label for label in scored.labels if label in groups]):
         columns = coded(scored.encounters, {label: groups[label] for label in shared})
         codes = {**dict(zip(shared, columns.T, strict=True)), "any": any_of(columns)}
-
-    def share(among: Array, event: Floats) -> Estimate:
-        rows = np.where(among, ones, np.nan)
-        return confusions(rows, event, scored.weights, scored.bootstrap)[0].rate("sensitivity")
-
     for label, (truth, flags) in scored.outcomes().items():
-        some = {"unscreened_flagged": share(~screened, flags)} if not screened.all() else {}
+        some = {}
+        if has_unscreened(scored):
+            everyone = np.zeros(len(flags))
+            among_unscreened = np.where(scored.screened, np.nan, flags)
+            some["unscreened_flagged"] = confusion(everyone, among_unscreened, scored.design).rate("alert_rate")
         if label in codes:
-            some["flagged_with_code"] = share(flags == 1, codes[label])
-            some["cases_with_code"] = share(truth == 1, codes[label])
-            some["coded_flagged"] = share(codes[label] == 1, flags)
+            against_codes = confusion(codes[label], flags, scored.design)
+            some["flagged_with_code"] = against_codes.rate("ppv")
+            some["cases_with_code"] = confusion(truth, codes[label], scored.design.for_other_flags()).rate(
+                "sensitivity"
+            )
+            some["coded_flagged"] = against_codes.rate("sensitivity")
         found |= {(label, ALL, ALL, name): value for name, value in some.items()}
     return found
+
+
+def has_unscreened(scored: Scored) -> bool:
+    """On a review sheet, a row with no label is a blank answer, not a patient whom nobody screened."""
+    return not scored.screened.all() and not (scored.strata is not None and "stratum" in scored.encounters)

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from smartai.errors import InputError
+from smartai.metrics.estimate import from_replicates
 from smartai.schema import Floats
-from smartai.validation.evaluation import from_replicates, ranking
-from smartai.validation.runs import KEY
+from smartai.validation.evaluation import ranking
+from smartai.validation.overlap import KEY
 from smartai.validation.scored import Scored
 
 
@@ -20,7 +21,7 @@ def compare(runs: Sequence[tuple[str, Scored]]) -> tuple[pd.DataFrame, list[str]
     shared = reduce(pd.Index.intersection, keys)
     if shared.empty:
         raise InputError("The runs share no validation encounter. Train them alike, or give a cohort with --notes.")
-    notices = list(dict.fromkeys(notice for _, scored in runs for notice in scored.notices))
+    notices = list(dict.fromkeys(str(notice) for _, scored in runs for notice in scored.notices))
     if any(len(own) > len(shared) for own in keys):
         notices.append(f"The validation cohorts differ, so only the {len(shared):,} encounters in all are compared.")
     aligned = [
@@ -35,8 +36,9 @@ def compare(runs: Sequence[tuple[str, Scored]]) -> tuple[pd.DataFrame, list[str]
                 raise InputError(
                     f"{name}: its '{label}' labels differ from an earlier run's. Give one cohort with --notes."
                 )
-        # One table of encounters gives every run the same replicates.
-        for label, values in ranking(replace(scored, encounters=aligned[0].encounters)).items():
+        # One table of encounters, and no regard to any run's flags, gives every run the same replicates.
+        paired = replace(scored, encounters=aligned[0].encounters, flaggable=np.ones(len(shared), bool))
+        for label, values in ranking(paired).items():
             key = label if label in scored.labels else frozenset(scored.labels)
             against, baseline = baselines.setdefault(key, (name, values))
             for column, metric in enumerate(("auroc", "auprc")):

@@ -3,64 +3,114 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from smartai.cohort.cohort import Cohort
-from smartai.metrics.rates import confusions
-from smartai.metrics.resampling import Estimate
-from smartai.schema import Floats
+from smartai.cohort.window import superseded
+from smartai.metrics.estimate import Estimate
+from smartai.metrics.rates import confusion
+from smartai.schema import Array, Floats
 from smartai.screening import Screener
-from smartai.validation.evaluation import ALL, Metrics
+from smartai.validation.evaluation import ALL, Metrics, rates_of
+from smartai.validation.overlap import KEY
+from smartai.validation.runs import columns_of, values_of
 from smartai.validation.scored import ANY, Scored
 
-MOST_ENCOUNTERS = 5000
 # An encounter with more filing times is rescored at this many, so that time does not grow with their square.
 MOST_MOMENTS = 40
+_ENCOUNTERS_AT_ONCE = 20_000
 
 
-def first_alert_hours(screener: Screener, every_version: Cohort, cutoffs: Floats) -> Floats:
-    """Hours from admission to each encounter's first alert for each label; infinite if there is none."""
-    notes = every_version.notes.assign(hours=every_version.notes["hours"].fillna(-np.inf))
-    moments = notes[["encounter", "hours"]].drop_duplicates()
+def _charts(notes: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The moments at which each encounter is rescored, and for each the notes that count then.
+
+    A note filed at 3:00 and edited at 5:00 gives two moments: the first has the note, and the second only its edit.
+    """
+    moments = notes.drop_duplicates(["encounter", "filed"], keep="last")[["encounter", "filed", "hours"]]
     from_last = moments.groupby("encounter").cumcount(ascending=False)
-    stride = -(-moments.groupby("encounter")["hours"].transform("size") // MOST_MOMENTS)
+    stride = -(-moments.groupby("encounter")["filed"].transform("size") // MOST_MOMENTS)
     moments = moments[from_last % stride == 0].reset_index(drop=True)
-    pairs = moments.reset_index(names="moment").merge(notes, on="encounter", suffixes=("_now", ""))
-    pairs = pairs[pairs["hours"] <= pairs["hours_now"]].assign(encounter=lambda frame: frame["moment"])
-    pairs = pairs.sort_values(["encounter", "filed", "checksum"], ignore_index=True)
-    owner = moments["encounter"].to_numpy()
-    cohort = replace(every_version, encounters=every_version.encounters.take(owner), notes=pairs)
-    raw = screener.raw_scores(cohort.latest_versions())
-    first = np.full(cutoffs.shape, np.inf)
+    now = pd.DataFrame({"moment": moments.index, "encounter": moments["encounter"], "now": moments["filed"]})
+    charts = now.merge(notes.assign(note=np.arange(len(notes))))
+    charts = charts[charts["filed"] <= charts["now"]].sort_values(["moment", "note"], ignore_index=True)
+    # In a patient's pooled notes, a version replaces only a note of the same encounter.
+    versions = charts.assign(encounter=charts.groupby(["moment", "encounter_id"]).ngroup())
+    charts = charts[~superseded(versions) & ~charts["_blank"]]
+    return moments, charts.assign(encounter=charts["moment"]).reset_index(drop=True)
+
+
+def _scores_at_moments(screener: Screener, cohort: Cohort) -> pd.DataFrame:
+    moments, charts = _charts(cohort.notes)
+
+    def scores(rows: Array, notes: pd.DataFrame) -> Floats:
+        return screener.raw_scores(replace(cohort, encounters=cohort.encounters.take(rows), notes=notes, pooled=True))
+
+    if screener.method.scores_notes_apart:
+        by_note = scores(cohort.notes["encounter"].to_numpy(), cohort.notes.assign(encounter=cohort.notes.index))
+        raw = np.full((len(moments), len(screener.labels)), np.nan)
+        np.fmax.at(raw, charts["moment"].to_numpy(), by_note[charts["note"]])
+    else:
+        raw = scores(moments["encounter"].to_numpy(), charts)
+    return moments[["encounter", "hours"]].assign(**columns_of("raw", screener.labels, raw))
+
+
+def moments_of(screener: Screener, every_version: Cohort) -> pd.DataFrame:
+    """A row for each time that an `encounter` is rescored, with its `hours` after admission and its raw scores."""
+    with_notes = np.flatnonzero(every_version.note_counts)
+    parts = []
+    for start in range(0, len(with_notes), _ENCOUNTERS_AT_ONCE):
+        rows = with_notes[start : start + _ENCOUNTERS_AT_ONCE]
+        part = _scores_at_moments(screener, every_version.take(rows))
+        parts.append(part.assign(encounter=rows[part["encounter"]]))
+    return pd.concat(parts, ignore_index=True)
+
+
+def _owners(scored: Scored, moments: pd.DataFrame) -> tuple[Array, pd.DataFrame]:
+    """The moments of the cohort's encounters, and the row that each belongs to."""
+    rows = pd.Index(scored.encounters.frame[KEY]).get_indexer(moments[KEY])
+    return rows[rows >= 0], moments[rows >= 0]
+
+
+def with_moments(scored: Scored, moments: pd.DataFrame) -> Scored:
+    rows, own = _owners(scored, moments)
+    peaks = scored.raw.copy()
+    np.fmax.at(peaks, rows, values_of(own, "raw", scored.labels))
+    return replace(scored, moments=moments, peaks=peaks)
+
+
+def first_alert_hours(scored: Scored, moments: pd.DataFrame) -> Floats:
+    """Hours from admission to each encounter's first alert for each label; NaN if there is none or it is untimed."""
+    rows, own = _owners(scored, moments)
     # The service cannot alert on an admission that has not happened.
-    hours = np.maximum(moments["hours"].to_numpy(), 0)[:, None]
-    np.minimum.at(first, owner, np.where(raw >= cutoffs[owner], hours, np.inf))
+    hours = np.maximum(own["hours"].to_numpy(), 0)[:, None]
+    first = np.full(scored.raw.shape, np.nan)
+    np.fmin.at(first, rows, np.where(values_of(own, "raw", scored.labels) >= scored.cutoffs[rows], hours, np.nan))
     return first
 
 
-def replay(scored: Scored, screener: Screener, every_version: Cohort) -> Metrics:
-    """`every_version` has the same encounters as `scored`. A large cohort is replayed on a random sample."""
-    rows = np.sort(np.random.default_rng(0).permutation(len(scored.raw))[:MOST_ENCOUNTERS])
-    scored = scored.take(rows)
-    first = first_alert_hours(screener, every_version.take(rows), scored.cutoffs)
-    columns = {ANY: first.min(axis=1), **dict(zip(scored.labels, first.T, strict=True))}
-    found: Metrics = {}
-    for label, (truth, flags) in scored.outcomes().items():
-        hours = columns[label]
-        alerted = np.isfinite(hours)
-        ever = np.where(np.isnan(flags), np.nan, alerted)
-        against_truth, against_final = (
-            confusions(reference, ever, scored.weights, scored.bootstrap)[0] for reference in (truth, flags)
-        )
-        some = {
-            "replay_ever_alerted": against_final.rate("alert_rate"),
-            "replay_withdrawn": against_final.rate("fdr"),
-            "replay_sensitivity": against_truth.rate("sensitivity"),
-            "replay_ppv": against_truth.rate("ppv"),
+def replay_metrics(scored: Scored) -> Metrics:
+    """The rates of `evaluate`, with every encounter that was ever flagged counted as an alert."""
+    scored = scored.reportable()
+    if scored.moments is None or scored.peaks is None:
+        return {}
+    ever = np.where(scored.flags == 0, scored.peaks >= scored.cutoffs, scored.flags)
+    first = first_alert_hours(scored, scored.moments)
+    hours_by_label = {ANY: np.fmin.reduce(first, axis=1), **dict(zip(scored.labels, first.T, strict=True))}
+    at_cut_off, found = scored.outcomes(), Metrics()
+    for label, (truth, alerted) in scored.outcomes(ever).items():
+        matrix = confusion(truth, alerted, scored.design)
+        still_flagged = np.where(np.isnan(truth), np.nan, at_cut_off[label][1])
+        some = rates_of(matrix) | {
+            "ever_alerted": matrix.rate("alert_rate"),
+            "withdrawn": confusion(still_flagged, alerted, scored.design).rate("fdr"),
         }
+        hours, weights = hours_by_label[label], scored.design.weights(truth)
+        timed = ~np.isnan(hours) & (weights > 0)
         for name, share in (("median", 0.5), ("q1", 0.25), ("q3", 0.75)):
             value = np.nan
-            if alerted.any():
-                value = np.quantile(hours[alerted], share, weights=scored.weights[alerted], method="inverted_cdf")
-            some[f"replay_hours_to_alert_{name}"] = Estimate(float(value), denominator=alerted.sum())
-        found |= {(label, ALL, ALL, name): value for name, value in some.items()}
+            if timed.any():
+                value = np.quantile(hours[timed], share, weights=weights[timed], method="inverted_cdf")
+            some[f"hours_to_alert_{name}"] = Estimate(float(value), denominator=timed.sum())
+        unchanged = ("prevalence", "encounters", "cases")
+        found |= {(label, ALL, ALL, f"replay_{name}"): value for name, value in some.items() if name not in unchanged}
     return found

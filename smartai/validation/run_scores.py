@@ -1,11 +1,9 @@
 """A run's scores, on its own validation cohort or on new tables."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from smartai.bundle import Calibration
 from smartai.cohort.cohort import Cohort
@@ -13,49 +11,98 @@ from smartai.cohort.sheet import Sheet
 from smartai.config import Settings, ThresholdPolicy
 from smartai.errors import InputError
 from smartai.schema import SYNTHETIC_NOTICE, Floats
-from smartai.screening import Screener, calibration_groups
-from smartai.validation.runs import KEY, SPLIT, Run, encounter_keys, values_of
+from smartai.screening import Screener, calibration_groups, in_their_own_time
+from smartai.validation.notices import Notice
+from smartai.validation.overlap import SPLIT, match_encounters, with_identities
+from smartai.validation.runs import Run, values_of
 from smartai.validation.scored import OUTCOME, Scored, known_truth
 
 
-def _outcome(calibration: Calibration, raw: Floats, encounters: Sheet) -> Floats:
+def outcome_under(calibration: Calibration, raw: Floats, encounters: Sheet) -> Floats:
     groups = calibration_groups(calibration, encounters)
     return np.stack([d.outcome(raw[:, i], groups) for i, d in enumerate(calibration.decisions.values())], axis=-1)
 
 
+def is_split_by_date(run: Run, settings: Settings) -> bool:
+    return bool(run.card.training["settings"]["validate_from"] or settings.train.validate_from)
+
+
+def _uncalibrated(run: Run, settings: Settings, encounters: Sheet, truth: Floats, raw: Floats, on: str) -> Scored:
+    scores, flags, cutoffs = outcome_under(run.bundle.uncalibrated, raw, encounters)
+    scored = Scored(
+        name=f"{run.name} on {on}",
+        description=run.bundle.description,
+        encounters=encounters,
+        labels=run.card.labels,
+        truth=truth,
+        raw=raw,
+        scores=scores,
+        flags=flags,
+        cutoffs=cutoffs,
+        settings=settings,
+        thresholds=run.card.thresholds,
+    )
+    return scored.noting(SYNTHETIC_NOTICE) if run.card.synthetic else scored
+
+
+def _unseen_part(run: Run, cohort: Cohort, by_patient: bool) -> tuple[Cohort, list[Notice]]:
+    """Without the encounters that fitted the model or, if `by_patient`, any encounter of their patients."""
+    overlap, notices = run.overlap(cohort.encounters.frame), []
+    fitted = overlap.fitted_patients if by_patient else overlap.fitted
+    if fitted.all():
+        raise InputError(f"{cohort.encounters.name}: the model was fitted on all these encounters. Give others.")
+    if fitted.any():
+        notices.append(Notice(int(fitted.sum()), " encounters that the model was fitted on are left out."))
+    if returning := int((overlap.fitted_patients & ~fitted).sum()):
+        notices.append(Notice(returning, " encounters are of patients who also have a fitted encounter."))
+    if overlap.foreign_ids:
+        reason = " ids also occur in the training data, with other notes, dates and labels, so they count as new."
+        notices.append(Notice(overlap.foreign_ids, reason))
+    return cohort.take(np.flatnonzero(~fitted)), notices
+
+
+def _on_new_tables(run: Run, settings: Settings) -> Scored:
+    screener, labels = Screener.load(run.bundle, settings), run.card.labels
+    whole = screener.read(settings.notes, settings.encounters, labels)
+    frame = with_identities(whole, dict(zip(labels, known_truth(whole.encounters, labels, settings).T, strict=True)))
+    whole = replace(whole, encounters=replace(whole.encounters, frame=frame))
+    if is_split_by_date(run, settings) and "admit_time" in whole.encounters:
+        whole = in_their_own_time(whole, screener.task, settings)
+    cohort, notices = _unseen_part(run, whole, by_patient=screener.task.unit == "patient" and not whole.pooled)
+    encounters = cohort.encounters
+    truth, raw = values_of(encounters.frame, "truth", labels), screener.raw_scores(cohort)
+    scored = _uncalibrated(run, settings, encounters, truth, raw, Path(encounters.name).name)
+    return replace(scored, cohort=cohort, whole_sample=len(encounters) == len(frame)).noting(*notices)
+
+
+def _on_own_cohort(run: Run, settings: Settings, folds: bool) -> Scored:
+    validation = np.flatnonzero(run.predictions.frame[SPLIT] == "validation")
+    encounters, labels = run.out_of_fold if folds else run.predictions.take(validation), run.card.labels
+    truth, raw = values_of(encounters.frame, "truth", labels), values_of(encounters.frame, "raw", labels)
+    if settings.weak_labels and not run.card.weak_labels:
+        truth = known_truth(encounters, labels, settings)
+    scored = replace(_uncalibrated(run, settings, encounters, truth, raw, "its validation cohort"), whole_sample=folds)
+    if (overlap := run.card.training.get("patients_in_both")) and not folds:
+        return scored.noting(
+            Notice(overlap, " patients of the validation cohort also have an earlier, fitted encounter.")
+        )
+    return scored
+
+
 def raw_of_run(run: Run, settings: Settings, new_data: bool, folds: bool = False) -> Scored:
     """The run's validation cohort, its folds, or the tables in `settings`, with the selection split's thresholds."""
-    labels, notices, cohort = run.card.labels, [SYNTHETIC_NOTICE] * run.card.synthetic, None
-    if new_data:
-        screener = Screener.load(run.bundle, settings)
-        cohort = screener.read(settings.notes, settings.encounters, labels)
-        encounters = replace(cohort.encounters, frame=cohort.encounters.frame.assign(**{KEY: encounter_keys(cohort)}))
-        cohort, weak = replace(cohort, encounters=encounters), settings.weak_labels is not None
-        if run.has_predictions:
-            fitted = np.isin(run.splits_of(cohort), ["training", "selection"])
-            if fitted.all():
-                raise InputError(f"{encounters.name}: the model was fitted on all these encounters. Give others.")
-            if fitted.any():
-                notices.append(f"{fitted.sum():,} encounters that the model was fitted on are left out.")
-                cohort = cohort.take(np.flatnonzero(~fitted))
-        else:
-            notices.append("The bundle came without its run, so overlap with the rows that fitted it is unchecked.")
-        encounters = cohort.encounters
-        truth, raw = known_truth(encounters, labels, settings), screener.raw_scores(cohort)
-    else:
-        validation = np.flatnonzero(run.predictions.frame[SPLIT] == "validation")
-        encounters = run.out_of_fold if folds else run.predictions.take(validation)
-        truth, raw = values_of(encounters.frame, "truth", labels), values_of(encounters.frame, "raw", labels)
-        weak = run.card.weak_labels or settings.weak_labels is not None
-        truth = known_truth(encounters, labels, settings) if weak != run.card.weak_labels else truth
-        if (overlap := run.card.training.get("patients_in_both")) and not folds:
-            notices.append(f"{overlap:,} patients of the validation cohort also have an earlier, fitted encounter.")
-    if weak:
-        notices.append("The labels are weak ones, from ICD codes, so every figure measures agreement with coding.")
-    outcome = _outcome(run.bundle.uncalibrated, raw, encounters)
-    name = f"{run.name} on {Path(encounters.name).name if new_data else 'its validation cohort'}"
-    scored = Scored(name, encounters, labels, truth, raw, raw, raw, raw, settings, run.card.thresholds, cohort=cohort)
-    return scored.with_outcome(outcome).noting(*notices)
+    scored = _on_new_tables(run, settings) if new_data else _on_own_cohort(run, settings, folds)
+    if not run.has_predictions:
+        scored = scored.noting("The bundle came without its run, so overlap with the rows that fitted it is unchecked.")
+    elif not run.lineage_is_whole:
+        scored = scored.noting(
+            "The run has no record of the rows that fitted its start, so overlap with them is unchecked."
+        )
+    if settings.weak_labels or (run.card.weak_labels and not new_data):
+        return scored.noting(
+            "The labels are weak ones, from ICD codes, so every figure measures agreement with coding."
+        )
+    return scored
 
 
 def of_run(run: Run, settings: Settings, new_data: bool) -> Scored:
@@ -63,11 +110,12 @@ def of_run(run: Run, settings: Settings, new_data: bool) -> Scored:
     scored, calibration = raw_of_run(run, settings, new_data), run.bundle.calibration
     if calibration is None:
         return scored.noting("Scores are uncalibrated, and thresholds come from the selection split.")
-    outcome, notices = _outcome(calibration, scored.raw, scored.encounters), []
+    outcome, notices = outcome_under(calibration, scored.raw, scored.encounters), []
     if (held_out := run.cross_fitted()) is not None:
-        source = pd.Index(held_out[KEY]).get_indexer(scored.encounters.frame[KEY])
-        rows = np.flatnonzero(source >= 0)
-        outcome[:, rows] = [values_of(held_out, part, scored.labels)[source[rows]] for part in OUTCOME]
+        source = match_encounters(held_out, scored.encounters.frame).rows
+        rows = np.flatnonzero((source >= 0) & ~np.isnan(scored.raw).all(axis=1))
+        stored = np.array([values_of(held_out, part, scored.labels)[source[rows]] for part in OUTCOME])
+        outcome[:, rows] = np.where(np.isnan(stored), outcome[:, rows], stored)
         if len(rows):
             notices.append("Rows that fitted the calibration are reported under five-fold cross-fitting by patient.")
     calibrated = tuple(label for label, decision in calibration.decisions.items() if decision.calibrator)
@@ -79,30 +127,3 @@ def of_run(run: Run, settings: Settings, new_data: bool) -> Scored:
         .with_outcome(outcome)
         .noting(*notices)
     )
-
-
-@dataclass(frozen=True)
-class RunNotes:
-    """The notes behind a scored cohort, row for row, read when first needed. A run's own must not have changed."""
-
-    run: Run
-    scored: Scored
-
-    @cached_property
-    def screener(self) -> Screener:
-        settings = self.scored.settings
-        return Screener.load(self.run.bundle, settings if self.scored.cohort else self.run.source_settings(settings))
-
-    @cached_property
-    def every_version(self) -> Cohort:
-        settings, encounters = self.screener.settings, self.scored.encounters.frame
-        whole = self.screener.read(settings.notes, settings.encounters, every_version=True)
-        rows = pd.Index(whole.ids).get_indexer(encounters["encounter_id"])
-        cohort = whole.take(rows) if (rows >= 0).all() and (np.diff(rows) > 0).all() else None
-        if cohort is None or (encounter_keys(cohort.latest_versions()) != encounters[KEY]).any():
-            raise InputError(f"{settings.notes}: has changed since the run was trained. Name it with --notes.")
-        return cohort
-
-    @property
-    def latest(self) -> Cohort:
-        return self.scored.cohort or self.every_version.latest_versions()

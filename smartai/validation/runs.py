@@ -1,7 +1,10 @@
 """A run folder: the bundle, which can be shared, and beside it the patient-level files, which cannot."""
 
 import json
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,21 +14,23 @@ import pandas as pd
 import pyarrow as pa
 
 from smartai.bundle import FOLDER, MANIFEST, Bundle, Calibration, Card, save_bundle
-from smartai.cohort.cohort import Cohort
 from smartai.cohort.sheet import Sheet
 from smartai.config import Settings
-from smartai.digests import value_digest
 from smartai.errors import InputError
 from smartai.files import whole_folder, write_json
 from smartai.progress import log
-from smartai.schema import Array, Floats
+from smartai.schema import Floats
 from smartai.table_files import write_table
+from smartai.validation.overlap import Overlap, identities, overlap_with
 
 if TYPE_CHECKING:
     from smartai.bundle import Trained
 
 FOLDS, WEIGHTS = "folds.parquet", "weights.csv"
 _PREDICTIONS, _SOURCE, _CROSS_FITTED = "predictions.parquet", "source.json", "cross-fitted"
+_ANCESTOR, _REPLAY, _SUPERSEDED = "ancestor", "replay.parquet", "superseded"
+# What commands write into a run by default. Each describes the calibration that the run had at the time.
+_PAGES = ("report.html", "evaluation", "bias-report", "explanation", "calibration")
 _READING_SETTINGS = {
     "notes",
     "encounters",
@@ -38,12 +43,7 @@ _READING_SETTINGS = {
     "blank_time",
     "date_only",
 }
-SPLIT, KEY, FOLD = "_split", "_key", "_fold"
-
-
-def encounter_keys(cohort: Cohort) -> Any:
-    """An id alone could be another site's, so an encounter is known by its id and its text."""
-    return cohort.ids + "#" + pd.Series(cohort.text_checksums).astype("str")
+FOLD, WEIGHT, GROUP = "_fold", "_weight", "_group"
 
 
 def columns_of(prefix: str, labels: Sequence[str], values: Floats) -> dict[str, Floats]:
@@ -58,24 +58,24 @@ def save_run(
     folder: Path,
     card: Card,
     model: "Trained",
-    cohort: Cohort,
-    split: Array,
-    truth: Floats,
-    raw: Floats,
+    predictions: Sheet,
     settings: Settings,
-    tables: dict[str, Any],
+    tables: dict[str, pd.DataFrame | None],
+    start: "Run | None",
 ) -> None:
-    usable = cohort.encounters.frame.drop(columns=list(cohort.encounters.faults))
-    columns = {SPLIT: split, KEY: encounter_keys(cohort)}
-    columns |= columns_of("truth", card.labels, truth) | columns_of("raw", card.labels, raw)
+    """`start` is the run that this one was fine-tuned from, whose encounters it must go on recognising."""
     source = settings.model_dump(mode="json", include=_READING_SETTINGS, exclude_unset=True)
     source |= {name: str(path.resolve()) for name in ("notes", "encounters") if (path := getattr(settings, name))}
+    facts = {"settings": source, "encounters": predictions.name}
     with whole_folder(folder) as partial:
         save_bundle(partial / FOLDER, card, model)
-        write_table(partial / _PREDICTIONS, [usable.assign(**columns)])
-        for name in (name for name, table in tables.items() if table is not None):
-            write_table(partial / name, [tables[name]])
-        write_json(partial / _SOURCE, {"settings": source, "encounters": cohort.encounters.name})
+        write_table(partial / _PREDICTIONS, [predictions.frame.drop(columns=list(predictions.faults))])
+        for name, table in tables.items():
+            if table is not None:
+                write_table(partial / name, [table])
+        for number, encounters in enumerate(start.lineage if start else (), 1):
+            write_table(partial / f"{_ANCESTOR}-{number}.parquet", [identities(encounters)])
+        write_json(partial / _SOURCE, facts | {"ancestors_known": bool(start and start.lineage_is_whole)})
 
 
 class Run:
@@ -113,10 +113,33 @@ class Run:
         frame = self._read(self.folder / _PREDICTIONS)
         return Sheet(self._source["encounters"], frame)
 
-    def splits_of(self, cohort: Cohort) -> Array:
-        """The split that each of a cohort's encounters had in this run, or a blank."""
-        known = self.predictions.frame.set_index(KEY)[SPLIT]
-        return np.asarray(known.reindex(encounter_keys(cohort), fill_value=""), object)
+    @cached_property
+    def lineage(self) -> list[pd.DataFrame]:
+        """The encounters of this run, and of every run that it descends from by `--init`."""
+        if not self.has_predictions:
+            return []
+        ancestors = sorted(self.folder.glob(f"{_ANCESTOR}-*.parquet"))
+        return [self.predictions.frame, *map(self._read, ancestors)]
+
+    @property
+    def lineage_is_whole(self) -> bool:
+        """False where this model, or one that it started from, came as a bundle without its run."""
+        if not self.has_predictions:
+            return False
+        return not self.card.training["fine_tuned"] or bool(self._source.get("ancestors_known"))
+
+    def overlap(self, encounters: pd.DataFrame) -> Overlap:
+        return overlap_with(self.lineage, encounters)
+
+    def replayed(self, replay: Callable[[], pd.DataFrame]) -> pd.DataFrame:
+        """The replay of the validation cohort. No calibration changes its raw scores, so it is made once."""
+        path = self.folder / _REPLAY
+        if path.exists():
+            return self._read(path)
+        moments = replay()
+        with suppress(OSError):  # a run may be read-only
+            write_table(path, [moments])
+        return moments
 
     @cached_property
     def out_of_fold(self) -> Sheet:
@@ -138,7 +161,7 @@ class Run:
         return Settings.model_validate(given | self._source["settings"])
 
     def _cross_fitted_path(self, calibration: Calibration) -> Path:
-        return self.folder / f"{_CROSS_FITTED}-{value_digest(calibration.to_json())[:12]}.parquet"
+        return self.folder / f"{_CROSS_FITTED}-{calibration.digest}.parquet"
 
     def cross_fitted(self) -> Any | None:
         """For the rows that fitted the calibration, what a calibration fitted without them said."""
@@ -147,7 +170,20 @@ class Run:
         path = self._cross_fitted_path(self.bundle.calibration)
         return self._read(path) if path.exists() or self.has_predictions else None
 
+    def _set_pages_aside(self) -> None:
+        pages = [self.folder / name for name in _PAGES if (self.folder / name).exists()]
+        if not pages:
+            return
+        (self.folder / _SUPERSEDED).mkdir(exist_ok=True, mode=0o700)
+        archive = Path(tempfile.mkdtemp(prefix=f"{datetime.now():%Y-%m-%d-%H%M}-", dir=self.folder / _SUPERSEDED))
+        for page in pages:
+            page.rename(archive / page.name)
+        moved = ", ".join(page.name for page in pages)
+        log.warning(f"Moved to {archive}, as they describe the earlier thresholds: {moved}.")
+
     def save_calibration(self, calibration: Calibration, cross_fitted: Any) -> None:
+        if self.bundle.stored_calibration_digest != calibration.digest:
+            self._set_pages_aside()
         # The rows go first, under a name of their own, so that a kill leaves the earlier pair whole.
         path = self._cross_fitted_path(calibration)
         if self.folder != self.bundle.folder:

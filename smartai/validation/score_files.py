@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,13 +14,25 @@ from smartai.cohort.labels import has_label
 from smartai.cohort.sheet import Sheet
 from smartai.cohort.tables import ROW, column_key
 from smartai.config import Settings, ThresholdPolicy
+from smartai.digests import array_digest
 from smartai.errors import InputError
-from smartai.schema import SYNTHETIC_NOTICE
+from smartai.schema import SYNTHETIC_NOTICE, Array, Floats
+from smartai.validation.notices import Notice
+from smartai.validation.sampling import flaggable_rows
 from smartai.validation.scored import Scored, known_truth
 
 
-def _joined(path: Path, settings: Settings, encounters_given: bool) -> tuple[Sheet, Sheet, list[str]]:
-    """The scores, and the same rows with the encounters' columns. Each error still names its own file."""
+class _Joined(NamedTuple):
+    """`encounters` are those that have a row in `scores`, and `rows` says which. `unscored` are the others."""
+
+    scores: Sheet
+    rows: Array
+    encounters: Sheet
+    unscored: Sheet | None = None
+
+
+def _joined(path: Path, settings: Settings, encounters_given: bool) -> _Joined:
+    """The two files stay apart, so that each error names its own."""
     scores = Sheet.read(path, "*_score", settings, "scores")
     labelled = any(has_label(scores, name.removesuffix("_score")) for name in scores.frame.filter(regex="_score$"))
     alone = settings.encounters is None or (labelled and not encounters_given)
@@ -29,29 +42,68 @@ def _joined(path: Path, settings: Settings, encounters_given: bool) -> tuple[She
         scores = replace(scores, frame=scores.frame.assign(encounter_id=scores.frame[ROW].astype("str")))
     scores.require_unique("encounter_id")
     if alone:
-        return scores, scores, []
+        return _Joined(scores, np.arange(len(scores)), scores)
     encounters = Sheet.read(settings.encounters, "encounter_id", settings, "encounters")
     encounters.require_unique("encounter_id")
-    rows = pd.Index(encounters.frame["encounter_id"]).get_indexer(scores.frame["encounter_id"])
+    rows = pd.Index(scores.frame["encounter_id"]).get_indexer(encounters.frame["encounter_id"])
     if (rows < 0).all():
         raise InputError(f"{path}: no encounter_id is in {encounters.name}. Ids are text, so check leading zeros.")
-    unmatched = {
-        "scores have no encounter": (rows < 0).sum(),
-        "encounters have no score": len(encounters) - (rows >= 0).sum(),
-    }
-    scores, encounters = scores.take(np.flatnonzero(rows >= 0)), encounters.take(rows[rows >= 0])
-    extra = scores.frame.columns.difference(encounters.frame.columns)
-    both = replace(encounters, frame=encounters.frame.join(scores.frame[extra]))
-    return (
-        scores,
-        both,
-        [f"{count:,} {what}, and are left out." for what, count in unmatched.items() if count],
+    unscored = encounters.take(np.flatnonzero(rows < 0)) if (rows < 0).any() else None
+    encounters, rows = encounters.take(np.flatnonzero(rows >= 0)), rows[rows >= 0]
+    extra = scores.take(rows).frame[scores.frame.columns.difference(encounters.frame.columns)]
+    return _Joined(scores, rows, replace(encounters, frame=encounters.frame.join(extra)), unscored)
+
+
+def _unmatched_notices(joined: _Joined, labels: list[str], settings: Settings) -> list[Notice]:
+    notices = []
+    if joined.unscored is not None:
+        notices.append(Notice(len(joined.unscored), " encounters have no score, and are left out."))
+        for label in labels:
+            if settings.weak_labels or has_label(joined.unscored, label):
+                cases = int((known_truth(joined.unscored, [label], settings) == 1).sum())
+                if cases:
+                    notices.append(Notice(f"{label}: ", cases, " cases are among them, and in no figure."))
+    if unlabelled := len(joined.scores) - len(joined.rows):
+        notices.append(Notice(unlabelled, " scores have no encounter, and are left out."))
+    return notices
+
+
+def _given_flags(scores: Sheet, label: str, threshold: float | None) -> Floats | None:
+    raw = scores.number(f"{label}_score")
+    if threshold is not None:
+        return flag(raw, threshold)
+    if f"{label}_flag" not in scores:
+        return None
+    flags = scores.binary(f"{label}_flag")
+    if np.isnan(flags).all():
+        return None
+    scores.refuse(np.isnan(flags) & ~np.isnan(raw), f"{label}_flag", "has a score", "Fill it in, or give --threshold.")
+    return np.where(np.isnan(raw), np.nan, flags)
+
+
+def _with_fitted_threshold(scored: Scored, label: str) -> Scored:
+    """Flags from a threshold that other patients' rows chose."""
+    rows, sample = scored.sample(label)
+    if not sample.rarer:
+        return scored
+    chosen = scored.settings.calibration
+    policy = chosen.labels.get(label, chosen.threshold)
+    if policy.policy in ("fixed", "off"):
+        policy = ThresholdPolicy()  # those two were set for a run's calibrated risks
+    fit = partial(fit_decision, method=None, policy=policy)
+    decision, column, flags = fit(sample), scored.labels.index(label), scored.flags.copy()
+    _, flags[:, column] = decision.apply(scored.raw[:, column])
+    _, flags[rows, column], _ = cross_fit(sample, fit)
+    scored = replace(scored, flags=flags, thresholds=scored.thresholds | {label: decision.threshold})
+    return scored.noting(
+        f"{label}: no threshold was given, so flags come from the policy '{policy.policy}', cross-fitted by patient."
     )
 
 
 def of_scores(path: Path, settings: Settings, threshold: float | None, encounters_given: bool = True) -> Scored:
     """Any model's scores. Flags come from `threshold`, else the file, else a cross-fitted threshold."""
-    scores, encounters, notices = _joined(path, settings, encounters_given)
+    joined = _joined(path, settings, encounters_given)
+    scores, rows, encounters, _ = joined
     named = [c.removesuffix("_score") for c in scores.frame.columns if c.endswith("_score")]
     named = [label for label in named if label not in ("audit", "dast")]
     labels = [column_key(label) for label in settings.labels if column_key(label) in named]
@@ -59,35 +111,45 @@ def of_scores(path: Path, settings: Settings, threshold: float | None, encounter
     if not labels:
         wanted = f"'{named[0]}' to go with '{named[0]}_score'" if named else "named <label>_score"
         raise InputError(f"{path}: no column {wanted}. Add it, or give the labels with --encounters.")
-    raw = np.column_stack([scores.number(f"{label}_score") for label in labels])
-    kinds = set(scores.text("score_type"))
-    probabilities = "rule" not in kinds and not ((raw < 0) | (raw > 1)).any()
-    notices += [SYNTHETIC_NOTICE] * ("synthetic" in set(scores.text("trained_on")))
-    notices += ["These scores are not probabilities, so calibration is not assessed."] * (not probabilities)
-    flags, truth = np.full(raw.shape, np.nan), known_truth(encounters, labels, settings)
+    raw = np.column_stack([scores.number(f"{label}_score")[rows] for label in labels])
+    if np.isnan(raw).all():
+        raise InputError(
+            f"{path}: every {labels[0]}_score of the labelled encounters is blank. Export the scores again."
+        )
+    # A sample's strata come from every label's flags, also those that nobody went on to answer.
+    flagging = [label for label in named if label in labels or f"{label}_flag" in scores]
+    given = {label: flags for label in flagging if (flags := _given_flags(scores, label, threshold)) is not None}
+    blank = np.full(len(scores), np.nan)
+    digest = array_digest(np.sort(raw, axis=0))[:12]
     scored = Scored(
-        path.name,
-        encounters,
-        labels,
-        truth,
-        raw,
-        raw,
-        flags,
-        raw * np.nan,
-        settings,
-        probabilities=probabilities,
+        name=path.name,
+        description=f"Scores {digest} from {path.name}, as its own model and calibration gave them.",
+        encounters=encounters,
+        labels=labels,
+        truth=known_truth(encounters, labels, settings),
+        raw=raw,
+        scores=raw,
+        flags=np.column_stack([given.get(label, blank)[rows] for label in labels]),
+        cutoffs=np.full(raw.shape, np.nan),
+        settings=settings,
+        probabilities="rule" not in set(scores.text("score_type")) and not ((raw < 0) | (raw > 1)).any(),
+        notices=tuple(_unmatched_notices(joined, labels, settings)),
+        whole_sample=joined.unscored is None,
     )
-    for i, label in enumerate(labels):
-        if threshold is not None:
-            flags[:, i], scored.thresholds[label] = flag(raw[:, i], threshold), threshold
-            if 0 < threshold <= 1:
-                scored.policies[label] = ThresholdPolicy(policy="fixed", value=threshold)
-        elif f"{label}_flag" in scores:
-            flags[:, i] = np.where(np.isnan(raw[:, i]), np.nan, scores.binary(f"{label}_flag"))
-        elif (sample := scored.sample(label))[1].rarer:
-            fit = partial(fit_decision, method=None, policy=ThresholdPolicy())
-            decision = fit(sample[1])
-            flags[:, i], scored.thresholds[label] = decision.apply(raw[:, i])[1], decision.threshold
-            flags[sample[0], i] = cross_fit(sample[1], fit)[1]
-            notices.append(f"{label}: no threshold was given, so flags come from Youden's J, cross-fitted by patient.")
-    return scored.noting(*notices)
+    if threshold is not None:
+        scored = replace(scored, thresholds=dict.fromkeys(labels, threshold))
+        if 0 < threshold <= 1:
+            scored = replace(scored, policies=dict.fromkeys(labels, ThresholdPolicy(policy="fixed", value=threshold)))
+    if "synthetic" in set(scores.text("trained_on")):
+        scored = scored.noting(SYNTHETIC_NOTICE)
+    if not scored.probabilities:
+        scored = scored.noting("These scores are not probabilities, so calibration is not assessed.")
+    for label in labels:
+        if label not in given:
+            scored = _with_fitted_threshold(scored, label)
+    if scored.strata is not None and given.keys() >= set(labels):
+        flagged = (np.column_stack(list(given.values())) == 1).any(axis=1)
+        has_score = ~np.isnan(np.column_stack(list(given.values()))).all(axis=1)
+        flaggable = flaggable_rows(scored.strata.of_row, scored.strata.weights, flagged[rows], flagged[has_score])
+        scored = replace(scored, flaggable=flaggable)
+    return scored

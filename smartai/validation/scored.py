@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from smartai.calibration.decision import Sample
 from smartai.cohort.cohort import Cohort
@@ -12,8 +12,11 @@ from smartai.cohort.labels import has_label, patient_keys, read_labels, read_wei
 from smartai.cohort.sheet import Sheet
 from smartai.config import Settings, ThresholdPolicy
 from smartai.errors import InputError
+from smartai.metrics.design import Design, Strata, answer_weights
 from smartai.metrics.resampling import Bootstrap
 from smartai.schema import Array, Floats
+from smartai.validation.notices import Notice
+from smartai.validation.sampling import flaggable_rows, read_strata
 
 ANY = "any"
 OUTCOME = ("scores", "flags", "cutoffs")
@@ -25,9 +28,13 @@ class Scored:
 
     `raw` ranks. `scores` are what `flags` come from, and are probabilities unless `probabilities` is false.
     `cutoffs` are the raw scores from which each row is flagged.
+    `moments` is the replay, where there is one, and `peaks` each row's highest raw score in it.
+    `whole_sample` is false once rows of the table have been left out.
+    `flaggable` marks the rows whose stratum can hold a flag, where more than these rows' own flags shows that.
     """
 
     name: str
+    description: str
     encounters: Sheet
     labels: list[str]
     truth: Floats
@@ -40,11 +47,16 @@ class Scored:
     policies: dict[str, ThresholdPolicy] = field(default_factory=dict)
     probabilities: bool = True
     calibrated: tuple[str, ...] = ()
-    notices: tuple[str, ...] = ()
+    notices: tuple[Notice, ...] = ()
     cohort: Cohort | None = None
+    moments: pd.DataFrame | None = None
+    peaks: Floats | None = None
+    whole_sample: bool = True
+    flaggable: Array | None = None
 
     @cached_property
     def weights(self) -> Floats:
+        """As the table gives them. A figure about a label takes `label_weights`, which allow for its blanks."""
         return read_weights(self.encounters)
 
     @cached_property
@@ -52,54 +64,90 @@ class Scored:
         return patient_keys(self.encounters)
 
     @cached_property
-    def bootstrap(self) -> Bootstrap:
-        strata = self.encounters.text("stratum").to_numpy() if "stratum" in self.encounters else None
-        return Bootstrap(self.patients, strata, self.settings.bootstrap)
+    def strata(self) -> Strata | None:
+        return read_strata(self.encounters, self.truth, self.whole_sample)
+
+    @cached_property
+    def design(self) -> Design:
+        strata = self.strata
+        if strata is not None:
+            flaggable = self.flaggable
+            if flaggable is None:
+                flaggable = flaggable_rows(strata.of_row, strata.weights, (self.flags == 1).any(axis=1), None)
+            strata = strata._replace(flaggable=flaggable)
+        return Design(Bootstrap(self.patients, self.settings.bootstrap), strata)
+
+    def label_weights(self, column: int) -> Floats:
+        return answer_weights(self.strata, self.truth[:, column])
 
     @property
     def screened(self) -> Array:
         """Rows with at least one known label."""
         return np.asarray(~np.isnan(self.truth).all(axis=1))
 
+    @property
+    def counted(self) -> Array:
+        """Rows with a score and a known label."""
+        return np.asarray((~np.isnan(self.truth) & ~np.isnan(self.raw)).any(axis=1))
+
     def take(self, rows: Array) -> "Scored":
-        arrays: dict[str, Any] = {
-            name: getattr(self, name)[rows] for name in ("truth", "raw", "scores", "flags", "cutoffs")
-        }
         return replace(
             self,
             encounters=self.encounters.take(rows),
+            truth=self.truth[rows],
+            raw=self.raw[rows],
+            scores=self.scores[rows],
+            flags=self.flags[rows],
+            cutoffs=self.cutoffs[rows],
             cohort=self.cohort and self.cohort.take(rows),
-            **arrays,
+            peaks=None if self.peaks is None else self.peaks[rows],
+            whole_sample=self.whole_sample and len(rows) == len(self.raw),
+            flaggable=None if self.flaggable is None else self.flaggable[rows],
         )
 
     def with_outcome(self, outcome: Floats) -> "Scored":
         return replace(self, scores=outcome[0], flags=outcome[1], cutoffs=outcome[2])
 
-    def noting(self, *notices: str) -> "Scored":
-        return replace(self, notices=(*self.notices, *notices))
+    def noting(self, *notices: str | Notice) -> "Scored":
+        added = (Notice(notice) if isinstance(notice, str) else notice for notice in notices)
+        return replace(self, notices=(*self.notices, *added))
 
     def reportable(self) -> "Scored":
-        """The rows with a score and a known label."""
-        rows = np.flatnonzero((~np.isnan(self.truth) & ~np.isnan(self.raw)).any(axis=1))
+        """The rows with a score and a known label. A sample keeps its other rows, whose weights it needs."""
+        rows = np.flatnonzero(self.counted)
         if not len(rows):
             raise InputError(f"{self.encounters.name}: no encounter has both a score and a label. Check the ids.")
-        return self if len(rows) == len(self.raw) else replace(self, cohort=None).take(rows)
+        if len(rows) == len(self.raw) or self.strata is not None:
+            return self
+        return replace(self, cohort=None).take(rows)
 
     def sample(self, label: str, groups: Array | None = None) -> tuple[Array, Sample]:
         """The rows that can fit or test a label's decision."""
         column = self.labels.index(label)
-        rows = np.flatnonzero(~np.isnan(self.truth[:, column]) & ~np.isnan(self.raw[:, column]))
-        groups = np.zeros(len(self.raw)) if groups is None else groups
-        return rows, Sample(self.raw[:, column], self.truth[:, column], self.weights, self.patients, groups).take(rows)
+        truth, raw = self.truth[:, column], self.raw[:, column]
+        rows = np.flatnonzero(~np.isnan(truth) & ~np.isnan(raw))
+        sample = Sample(
+            scores=raw,
+            peaks=raw if self.peaks is None else self.peaks[:, column],
+            truth=truth,
+            weights=self.label_weights(column),
+            patients=self.patients,
+            groups=np.zeros(len(raw)) if groups is None else groups,
+        )
+        return rows, sample.take(rows)
 
-    def outcomes(self) -> dict[str, tuple[Floats, Floats]]:
+    def outcomes(self, flags: Floats | None = None) -> dict[str, tuple[Floats, Floats]]:
         """The truth and flags of each label that is switched on, and of `any` of them."""
+        flags = self.flags if flags is None else flags
         on = [i for i, label in enumerate(self.labels) if self.thresholds.get(label) != np.inf]
-        result = {self.labels[i]: (self.truth[:, i], self.flags[:, i]) for i in on}
+        result = {self.labels[i]: (self.truth[:, i], flags[:, i]) for i in on}
         labelled = [i for i in on if not np.isnan(self.truth[:, i]).all()]
         if len(labelled) > 1 and ANY not in result:
-            truth, flags = self.truth[:, labelled], self.flags[:, labelled]
-            result[ANY] = any_of(truth), any_of(flags)
+            truth = self.truth[:, labelled]
+            # A sample's blanks pass their weight on. If a half-answered chart counted only when it was a case, the
+            # cases would get more than their share.
+            any_truth = any_of(truth) if self.strata is None else truth.max(axis=1)
+            result[ANY] = any_truth, any_of(flags[:, labelled])
         return result
 
 

@@ -43,6 +43,7 @@ class TextModel:
     splitter: Splitter
     judge: Judge
     reads_text = True
+    scores_notes_apart = True
 
     @property
     def extractor(self) -> Extractor:

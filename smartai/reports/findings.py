@@ -1,0 +1,90 @@
+"""What the subgroup audit found and what it could not check, in words."""
+
+from collections.abc import Iterable
+
+from smartai.fairness.audit import ERROR_RATES, MATERIAL_GAP, Gap
+from smartai.metrics.estimate import Estimate
+from smartai.reports.group_names import GroupNames, grouping_title
+from smartai.reports.numbers import Bound
+from smartai.reports.page import title_of
+
+
+def _percent(shown: Estimate | Bound) -> str:
+    if isinstance(shown, Bound):
+        return f"{shown.side} {100 * shown.limit:.3g}%"
+    return f"about {100 * shown.value:.2g}%"
+
+
+def _gap_in_words(gap: Gap, names: GroupNames) -> str:
+    value, low, high = (100 * number for number in gap.difference[:3])
+    groups = [(gap.by, gap.group), (gap.by, gap.reference)]
+    group, reference = map(names.in_sentence, groups)
+    rate = f"the {ERROR_RATES[gap.rate]} is"
+    comparison = f"{'higher' if value > 0 else 'lower'} for {group} than for {reference}"
+    if names.numbers.exact:
+        return f"{rate} {abs(value):.1f} points {comparison} (difference {low:z.1f} to {high:z.1f})"
+    ours, theirs = (names.numbers.share(names.bias.metrics[gap.label, *key, gap.rate]) for key in groups)
+    if ours is None or theirs is None or (isinstance(ours, Bound) and isinstance(theirs, Bound)):
+        return f"{rate} {comparison}, though the counts are too small to show by how much"
+    return f"{rate} {comparison} ({_percent(ours)} against {_percent(theirs)})"
+
+
+def _groups_in_words(gaps: Iterable[Gap], names: GroupNames) -> str:
+    groups = dict.fromkeys((gap.by, gap.group) for gap in gaps)
+    return ", ".join(names.in_sentence(group) for group in groups if names.is_listed(group))
+
+
+def _not_compared(names: GroupNames) -> list[str]:
+    """The groupings in which no comparison could even be tried."""
+    return [
+        grouping_title(grouping.by).lower()
+        for grouping in names.bias.groupings
+        if sum("Unknown" not in name and names.is_listed((grouping.by, name)) for name in grouping.names) < 2
+    ]
+
+
+def summary(names: GroupNames) -> list[str]:
+    """Every supported gap in any label, and then all that could not be checked."""
+    gaps = names.bias.audit.gaps
+    lines = [
+        f"{title_of(gap.label)}: the data supports a gap: {_gap_in_words(gap, names)}."
+        for gap in gaps
+        if gap.verdict == "supported"
+    ]
+    verdicts = {gap.verdict for gap in gaps}
+    if verdicts <= {"thin"}:
+        lines.append("Nothing could be checked, so this says nothing about whether the model treats groups alike.")
+    elif verdicts == {"none"}:
+        lines.append("Every comparison that could be made rules out a gap that would matter.")
+    elif not lines:
+        lines.append("The data neither shows a gap nor rules one out.")
+    if missing := _not_compared(names):
+        lines.append(f"Could not be checked by {'; '.join(missing)}: the data has no two known groups to compare.")
+    if unsure := _groups_in_words((gap for gap in gaps if gap.verdict == "suggestive"), names):
+        lines.append(f"A difference that may be chance, among so many comparisons, shows for: {unsure}.")
+    if thin := _groups_in_words((gap for gap in gaps if gap.verdict == "thin"), names):
+        lines.append(f"Too few patients to find or rule out a gap in at least one rate for: {thin}.")
+    if not names.numbers.exact:
+        lines.append(
+            f"A group of under {names.numbers.fewest} encounters, if there is one, is neither listed nor cleared."
+        )
+    return lines
+
+
+def label_findings(label: str, names: GroupNames) -> list[str]:
+    """The rest of what can be said of one label, rate by rate."""
+    gaps = [gap for gap in names.bias.audit.gaps if gap.label == label and names.is_listed((gap.by, gap.group))]
+    lines = [
+        f"Possibly chance, among so many comparisons: {_gap_in_words(gap, names)}."
+        for gap in gaps
+        if gap.verdict == "suggestive"
+    ]
+    for rate, title in ERROR_RATES.items():
+        own = [gap for gap in gaps if gap.rate == rate]
+        if cleared := _groups_in_words((gap for gap in own if gap.verdict == "none"), names):
+            lines.append(
+                f"The {title} is within {100 * MATERIAL_GAP[rate]:.0f} points of the reference for: {cleared}."
+            )
+        if thin := _groups_in_words((gap for gap in own if gap.verdict == "thin"), names):
+            lines.append(f"Too few to say whether the {title} differs for: {thin}.")
+    return lines

@@ -1,0 +1,218 @@
+"""No count of 1 to 10 can be worked out from the report: for each, other counts fit the page just as well."""
+
+import base64
+import re
+from collections import Counter, defaultdict
+from functools import cache
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from lxml import html
+from scipy.special import expit
+
+from smartai import Settings
+from smartai.metrics.estimate import Estimate, Rows
+from smartai.metrics.rates import clopper_pearson
+from smartai.reports.calibration import calibration_section
+from smartai.reports.numbers import Bound, Numbers
+from smartai.reports.page import Page
+from smartai.reports.performance import performance_section
+from smartai.reports.population import cohort_section
+from smartai.reports.small_counts import SmallCellSuppression
+from smartai.reports.subgroups import bias_section
+from smartai.validation.evaluation import audit_bias
+from smartai.validation.score_files import of_scores
+
+COARSE = SmallCellSuppression(11)
+SEXES, AGES = ["Female", "Male"], ["18-44", "45+"]
+RACES = ["Non-Hispanic Black", "Non-Hispanic White", "Hispanic", "Other", "Unknown"]
+TP, FP, FN, TN = range(4)
+
+
+def share(events, others):
+    total = events + others
+    return Estimate(
+        events / total if total else np.nan, *clopper_pearson(events, total), rows=Rows(events, others, True)
+    )
+
+
+@cache
+def rate_text(numbers, events, others, digits=2):
+    return numbers.rate(share(events, others), digits)
+
+
+def counts_given_away(numbers):
+    """The small counts that are the only one to fit some printed rate and total."""
+    fitting = defaultdict(set)
+    for events, total in product(range(40), range(1, 300)):
+        if events <= total:
+            printed = rate_text(numbers, events, total - events), COARSE.count(total)
+            fitting[printed].add(events)
+    return {events for some in fitting.values() if len(some) == 1 for events in some if 1 <= events <= 10}
+
+
+def test_a_rate_gives_away_no_small_count_as_an_exact_one_does():
+    assert counts_given_away(Numbers()) == set(range(1, 11))
+    assert counts_given_away(COARSE) == set()
+
+
+def test_what_is_shown_holds_the_exact_interval():
+    for events, others in product([*range(30), 77, 400], [*range(30), 123, 5000]):
+        exact, shown = share(events, others), COARSE.share(share(events, others))
+        if isinstance(shown, Bound):
+            assert exact.high <= shown.limit if shown.side == "under" else exact.low >= shown.limit
+        elif shown:
+            assert shown.low <= exact.low + 1e-12
+            assert shown.high >= exact.high - 1e-12
+
+
+def random_cohort(seed):
+    random = np.random.default_rng(seed)
+    size = random.integers(400, 3000)
+    truth = random.random(size) < random.uniform(0.03, 0.15)
+    columns = {
+        "age": random.choice([30, 60], size),
+        "sex": random.choice(SEXES, size, p=[0.7, 0.3]),
+        "race": random.choice(["Black", "White", "Hispanic", "Asian", ""], size, p=[0.35, 0.4, 0.2, 0.04, 0.01]),
+        "x": truth * 1,
+        "x_score": expit(random.normal(np.where(truth, 1.2, -2.4))),
+    }
+    return pd.DataFrame(columns)
+
+
+def report_of(rows, folder, *sections, **fairness):
+    rows.to_csv(folder / "scores.csv", index=False)
+    scored = of_scores(folder / "scores.csv", Settings(bootstrap=100, fairness=fairness), 0.5)
+    bias, made = audit_bias(scored), []
+    for section in sections:
+        some = section(scored, bias if section is bias_section else bias.metrics, COARSE)
+        made += some if isinstance(some, list) else [some]
+    return html.parse(Page("", "", made).write(folder / "report.html"))
+
+
+def table_rows(page, caption):
+    rows = page.xpath(f"//table[caption='{caption}']/tbody/tr[td]")
+    return [[cell.text_content() for cell in row] for row in rows]
+
+
+def cells_by_group(table):
+    """From patients by age, sex, race and cell, each group's four cells, in the order that the report lists them."""
+    by_axis = [table.sum(axis=tuple({0, 1, 2} - {axis})) for axis in range(3)]
+    return np.vstack([table.sum(axis=(0, 1, 2)), *by_axis])
+
+
+def printed(table):
+    """All that the error table, the rates at the threshold and Table 1 say about these counts."""
+    groups = cells_by_group(table).tolist()
+    errors = [
+        [COARSE.count(tp + fp + fn + tn), COARSE.count(tp + fn)]
+        + [rate_text(COARSE, *counts) for counts in ((fp, tp, 2), (fp, tn, 3), (fn, tn, 3), (fn, tp, 2))]
+        for tp, fp, fn, tn in groups
+        if tp + fp + fn + tn >= COARSE.fewest
+    ]
+    tp, fp, fn, tn = groups[0]
+    totals = rate_text(COARSE, tp + fp, fn + tn, 3), rate_text(COARSE, tp, fp + fn)
+    table_one = [
+        [COARSE.count(tp + fn), COARSE.count(fp + tn)]
+        for tp, fp, fn, tn in [groups[0], *groups[3:]]
+        if tp + fp + fn + tn >= COARSE.fewest
+    ]
+    return errors, totals, table_one
+
+
+def patient_table(rows):
+    race = rows.race.map({"Black": 0, "White": 1, "Hispanic": 2, "Asian": 3, "": 4})
+    cell = np.select([(rows.x == 1) & (rows.x_score >= 0.5), rows.x_score >= 0.5, rows.x == 1], [TP, FP, FN], TN)
+    table = np.zeros((2, 2, 5, 4), int)
+    np.add.at(table, ((rows.age > 45) * 1, (rows.sex == "Male") * 1, race, cell), 1)
+    return table
+
+
+def small_counts(table):
+    """Every count that a reader might want: each cell, and the cases, non-cases, alerts and encounters, by group."""
+    sums = np.array([[1, 0, 1, 0], [0, 1, 0, 1], [1, 1, 0, 0], [1, 1, 1, 1]])
+    cells = cells_by_group(table)
+    return np.hstack([cells, cells @ sums.T])
+
+
+def counts_that_fit_alone(table):
+    """Walk among cohorts that print alike, a patient at a time, and list the small counts that never change."""
+    page, true, random = printed(table), small_counts(table), np.random.default_rng(0)
+    fixed = (true >= 1) & (true <= 10)
+    for _ in range(20_000):
+        other = table.copy()
+        # Nothing, or one patient, leaves a cell, and likewise joins another.
+        for change in (-1, 1):
+            other.flat[random.integers(other.size)] += change * (random.random() < 0.8)
+        if other.min() >= 0 and printed(other) == page:
+            table = other
+            fixed &= small_counts(table) == true
+            if not fixed.any():
+                break
+    return true[fixed].tolist()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_page_prints_what_the_enumeration_assumes(tmp_path, seed):
+    rows = random_cohort(seed)
+    page = report_of(rows, tmp_path, bias_section, cohort_section)
+    errors, _, table_one = printed(patient_table(rows))
+    assert [row[1:] for row in table_rows(page, "X")] == errors
+    counted = [row for row in table_rows(page, "Patients by label") if not row[0].startswith("Age")]
+    assert [[cell.partition(" (")[0] for cell in row[1:3]] for row in counted] == table_one
+    for row in counted[1:]:
+        for cell, total in zip(row[1:3], counted[0][1:3], strict=True):
+            if found := re.fullmatch(r"([\d,]+) \((\d+)%\)", cell):
+                count, total = (int(text.replace(",", "")) for text in (found[1], total))
+                # The larger of two parts is the rounded total less the rounded smaller one.
+                assert found[2] in {f"{100 * (count + slip) / total:.0f}" for slip in (-5, 0, 5)}
+        assert row[3] in ("", "<0.05", "≥0.05")
+
+
+def test_no_small_count_is_the_only_one_that_fits_the_page():
+    tables = [patient_table(random_cohort(seed)) for seed in range(40)]
+    assert sum(((small_counts(table) >= 1) & (small_counts(table) <= 10)).sum() for table in tables) > 500
+    assert [counts_that_fit_alone(table) for table in tables] == [[]] * len(tables)
+
+
+def test_plots_draw_no_small_group(tmp_path):
+    rows = random_cohort(1)
+    page = report_of(rows, tmp_path, performance_section, calibration_section)
+    bands = page.xpath("//details[starts-with(summary, 'Counts by decile')]//tr[td]")
+    assert len(bands) > 1
+    assert all(int(band[2].text) >= 15 for band in bands)
+    plot = base64.b64decode(page.xpath("//section[h2='Calibration']//img/@src")[0].partition(",")[2]).decode()
+    markers = Counter(re.findall(r'<use xlink:href="(#\w+)"[^>]*fill: #0b6ea8', plot))
+    assert list(markers.values()) == [len(bands) + 1]  # and one in the legend
+    _, true, false = COARSE.curve(rows.x.to_numpy() * 1.0, rows.x_score.to_numpy(), np.ones(len(rows)))
+    assert np.diff(true, prepend=0).min() >= 10
+    np.testing.assert_allclose(np.r_[true, false] / 5, np.round(np.r_[true, false] / 5))
+
+
+def test_a_gap_on_small_counts_is_stated_in_words(tmp_path):
+    rows = pd.DataFrame({"sex": ["F"] * 2000 + ["M"] * 500, "x": 0, "x_score": 0.1})
+    rows.loc[:199, ["x", "x_score"]] = 1, 0.9
+    rows.loc[2000:2011, "x"] = 1
+    rows.loc[2000:2002, "x_score"] = 0.9
+    said = report_of(rows, tmp_path, bias_section).xpath("//section/ul[1]/li/text()")
+    assert (
+        "X: the data supports a gap: the false-negative rate is higher for Male than for Female, though the counts "
+        "are too small to show by how much." in said
+    )
+
+
+def test_a_column_that_may_name_people_is_numbered(tmp_path):
+    rows = random_cohort(0)
+    rows["attending"] = np.where(rows.index % 3, "Clinician Alpha", "Clinician Beta")
+    rows["ward"] = np.where(rows.index % 2, "North", "South")
+    rows.loc[rows.attending == "Clinician Beta", "x_score"] = 0.1
+    by = ["attending", "sex+attending", "ward"]
+    report_of(rows, tmp_path, bias_section, by=by, named_in_report=["Ward"])
+    text = Path(tmp_path, "report.html").read_text()
+    text += "".join(base64.b64decode(image).decode() for image in re.findall(r'base64,([^"]*)', text))
+    assert "Clinician" not in text
+    assert "higher for Attending 2 than for Attending 1" in text
+    assert "North" in text
