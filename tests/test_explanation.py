@@ -116,7 +116,8 @@ def test_each_encounter_has_its_own_page(smartai, project):
     assert len(list(Path("runs/cnn/explanation").glob("*.html"))) == 3
 
 
-def test_a_models_evidence_points_at_the_words(screener):
-    evidence = screener.evidence(NOTES).query("label == 'alcohol'")
+def test_a_models_evidence_points_at_the_words(smartai, project):
+    smartai("calibrate", "--threshold", "fixed=0.05", "--no-replay")
+    evidence = Screener.load("runs/cnn").evidence(NOTES).query("label == 'alcohol'")
     assert all(TEXTS[row.encounter_id][row.start : row.end] == row.text for row in evidence.itertuples())
     assert evidence.sort_values("weight").text.iloc[-1] in ("Drinks", "beers", "Alcohol withdrawal")

@@ -83,13 +83,12 @@ def test_pages_lead_with_the_live_figures(smartai, project):
     smartai("evaluate", "--model", "run")
     found = overall("run/evaluation")["any"]
     assert found["replay_alerts_per_1000"] > 1.5 * found["alerts_per_1000"]
-    tile = re.search(
-        r"Alerts per 1,000, any label, live</span><b>(\d+)", Path("run/evaluation/evaluation.html").read_text()
-    )
+    tile = re.search(r"Alerts per 1,000, any label</span><b>(\d+)", Path("run/evaluation/evaluation.html").read_text())
     assert int(tile[1]) == pytest.approx(found["replay_alerts_per_1000"], abs=0.5)
 
 
 def test_figures_without_a_replay_say_so(smartai, project):
-    Path("notes.csv").rename("moved.csv")
+    source = Path("runs/cnn/source.json")
+    source.write_text(source.read_text().replace("notes.csv", "moved.csv"))
     assert "not replayed" in smartai("evaluate").err
     assert "not replayed" in Path("runs/cnn/evaluation/evaluation.html").read_text()

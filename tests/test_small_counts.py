@@ -3,70 +3,66 @@
 import base64
 import re
 from collections import Counter, defaultdict
-from functools import cache
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from lxml import html
+from scipy.optimize import LinearConstraint, milp
 from scipy.special import expit
 
 from smartai import Settings
 from smartai.metrics.estimate import Estimate, Rows
-from smartai.metrics.rates import clopper_pearson
+from smartai.metrics.rates import FN, FP, RATES, TN, TP, clopper_pearson
 from smartai.reports.calibration import calibration_section
-from smartai.reports.numbers import Bound, Numbers
+from smartai.reports.numbers import Numbers
 from smartai.reports.page import Page
 from smartai.reports.performance import performance_section
 from smartai.reports.population import cohort_section
-from smartai.reports.small_counts import SmallCellSuppression
+from smartai.reports.small_counts import TOLD, SmallCellSuppression
 from smartai.reports.subgroups import bias_section
 from smartai.validation.evaluation import audit_bias
 from smartai.validation.score_files import of_scores
 
 COARSE = SmallCellSuppression(11)
-SEXES, AGES = ["Female", "Male"], ["18-44", "45+"]
-RACES = ["Non-Hispanic Black", "Non-Hispanic White", "Hispanic", "Other", "Unknown"]
-TP, FP, FN, TN = range(4)
+SEXES = ["Female", "Male"]
+ERROR_DIGITS = {"fdr": 2, "fpr": 3, "for": 3, "fnr": 2}
 
 
-def share(events, others):
-    total = events + others
-    return Estimate(
-        events / total if total else np.nan, *clopper_pearson(events, total), rows=Rows(events, others, True)
-    )
+def estimate_of(cells, name):
+    above, below = RATES[name]
+    events, total = sum(cells[cell] for cell in above), sum(cells[cell] for cell in below)
+    rows = Rows(tuple(cells), tuple(above), tuple(cell for cell in below if cell not in above), True)
+    return Estimate(events / total if total else np.nan, *clopper_pearson(events, total), rows=rows)
 
 
-@cache
-def rate_text(numbers, events, others, digits=2):
-    return numbers.rate(share(events, others), digits)
-
-
-def counts_given_away(numbers):
-    """The small counts that are the only one to fit some printed rate and total."""
+def misses_given_away(numbers):
+    """The small counts of missed cases that are the only one to fit some printed rate and count of cases."""
     fitting = defaultdict(set)
-    for events, total in product(range(40), range(1, 300)):
-        if events <= total:
-            printed = rate_text(numbers, events, total - events), COARSE.count(total)
-            fitting[printed].add(events)
-    return {events for some in fitting.values() if len(some) == 1 for events in some if 1 <= events <= 10}
+    for missed, found in product(range(30), range(120)):
+        printed = numbers.rate(estimate_of((found, 50, missed, 500), "fnr")), COARSE.count(found + missed)
+        fitting[printed].add(missed)
+    return {missed for some in fitting.values() if len(some) == 1 for missed in some if 1 <= missed <= 10}
 
 
 def test_a_rate_gives_away_no_small_count_as_an_exact_one_does():
-    assert counts_given_away(Numbers()) == set(range(1, 11))
-    assert counts_given_away(COARSE) == set()
+    assert misses_given_away(Numbers()) == set(range(1, 11))
+    assert misses_given_away(COARSE) == set()
 
 
-def test_what_is_shown_holds_the_exact_interval():
-    for events, others in product([*range(30), 77, 400], [*range(30), 123, 5000]):
-        exact, shown = share(events, others), COARSE.share(share(events, others))
-        if isinstance(shown, Bound):
-            assert exact.high <= shown.limit if shown.side == "under" else exact.low >= shown.limit
-        elif shown:
-            assert shown.low <= exact.low + 1e-12
-            assert shown.high >= exact.high - 1e-12
+@given(st.tuples(*[st.integers(0, 40) | st.integers(0, 3000)] * 4), st.sampled_from(list(RATES)))
+@settings(max_examples=1000)
+def test_what_is_shown_holds_the_exact_interval_and_is_no_rate_of_a_small_count(cells, name):
+    exact = estimate_of(cells, name)
+    if shown := COARSE.share(exact):
+        assert (shown.low or 0) <= exact.low + 1e-9
+        assert (shown.high or 1) >= exact.high - 1e-9
+    if isinstance(shown, Estimate):
+        assert min(exact.rows.events, exact.rows.others) >= 11
 
 
 def random_cohort(seed):
@@ -105,22 +101,21 @@ def cells_by_group(table):
 
 
 def printed(table):
-    """All that the error table, the rates at the threshold and Table 1 say about these counts."""
+    """What the error table, the rates at the threshold and Table 1 say about these counts."""
     groups = cells_by_group(table).tolist()
+    listed = [cells for cells in groups if sum(cells) >= COARSE.fewest]
     errors = [
-        [COARSE.count(tp + fp + fn + tn), COARSE.count(tp + fn)]
-        + [rate_text(COARSE, *counts) for counts in ((fp, tp, 2), (fp, tn, 3), (fn, tn, 3), (fn, tp, 2))]
-        for tp, fp, fn, tn in groups
-        if tp + fp + fn + tn >= COARSE.fewest
+        [COARSE.count(sum(cells)), COARSE.count(cells[TP] + cells[FN])]
+        + [COARSE.rate(estimate_of(cells, name), digits) for name, digits in ERROR_DIGITS.items()]
+        for cells in listed
     ]
-    tp, fp, fn, tn = groups[0]
-    totals = rate_text(COARSE, tp + fp, fn + tn, 3), rate_text(COARSE, tp, fp + fn)
+    overall = [COARSE.rate(estimate_of(groups[0], name), 3) for name in RATES]
     table_one = [
-        [COARSE.count(tp + fn), COARSE.count(fp + tn)]
-        for tp, fp, fn, tn in [groups[0], *groups[3:]]
-        if tp + fp + fn + tn >= COARSE.fewest
+        [COARSE.count(cells[TP] + cells[FN]), COARSE.count(sum(cells))]
+        for cells in [groups[0], *groups[3:]]
+        if sum(cells) >= COARSE.fewest
     ]
-    return errors, totals, table_one
+    return errors, overall, table_one
 
 
 def patient_table(rows):
@@ -138,20 +133,27 @@ def small_counts(table):
     return np.hstack([cells, cells @ sums.T])
 
 
+def what_the_page_tells(table):
+    """Limits on sums of the table's cells, within which `printed` should not change."""
+    units = np.eye(table.size, dtype=int).reshape(-1, *table.shape)
+    sums = np.column_stack([(cells_by_group(unit) @ TOLD.T).ravel() for unit in units])
+    counts = sums @ table.ravel()
+    hidden, nearest = counts < COARSE.fewest, 5 * np.round(counts / 5)
+    return LinearConstraint(sums, np.where(hidden, 0, nearest - 2), np.where(hidden, COARSE.fewest - 1, nearest + 2))
+
+
 def counts_that_fit_alone(table):
-    """Walk among cohorts that print alike, a patient at a time, and list the small counts that never change."""
-    page, true, random = printed(table), small_counts(table), np.random.default_rng(0)
+    """The small counts that are the same in every cohort which prints alike, by integer programming."""
+    page, true, told = printed(table), small_counts(table).ravel(), what_the_page_tells(table)
+    units = np.eye(table.size, dtype=int).reshape(-1, *table.shape)
+    forms = np.column_stack([small_counts(unit).ravel() for unit in units])
     fixed = (true >= 1) & (true <= 10)
-    for _ in range(20_000):
-        other = table.copy()
-        # Nothing, or one patient, leaves a cell, and likewise joins another.
-        for change in (-1, 1):
-            other.flat[random.integers(other.size)] += change * (random.random() < 0.8)
-        if other.min() >= 0 and printed(other) == page:
-            table = other
-            fixed &= small_counts(table) == true
-            if not fixed.any():
-                break
+    for count, direction in product(np.flatnonzero(fixed), (1, -1)):
+        if fixed[count]:
+            solution = milp(direction * forms[count], constraints=told, integrality=1).x
+            other = np.round(solution).astype(int).reshape(table.shape)
+            if printed(other) == page:
+                fixed &= small_counts(other).ravel() == true
     return true[fixed].tolist()
 
 
@@ -167,9 +169,8 @@ def test_the_page_prints_what_the_enumeration_assumes(tmp_path, seed):
         for cell, total in zip(row[1:3], counted[0][1:3], strict=True):
             if found := re.fullmatch(r"([\d,]+) \((\d+)%\)", cell):
                 count, total = (int(text.replace(",", "")) for text in (found[1], total))
-                # The larger of two parts is the rounded total less the rounded smaller one.
-                assert found[2] in {f"{100 * (count + slip) / total:.0f}" for slip in (-5, 0, 5)}
-        assert row[3] in ("", "<0.05", "≥0.05")
+                assert found[2] == f"{100 * count / total:.0f}"
+    assert {len(row) for row in counted} == {3}  # no p
 
 
 def test_no_small_count_is_the_only_one_that_fits_the_page():
@@ -179,7 +180,7 @@ def test_no_small_count_is_the_only_one_that_fits_the_page():
 
 
 def test_plots_draw_no_small_group(tmp_path):
-    rows = random_cohort(1)
+    rows = pd.concat([random_cohort(seed) for seed in range(3)])
     page = report_of(rows, tmp_path, performance_section, calibration_section)
     bands = page.xpath("//details[starts-with(summary, 'Counts by decile')]//tr[td]")
     assert len(bands) > 1

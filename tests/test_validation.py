@@ -119,7 +119,7 @@ def test_too_few_cases_are_refused_for_that_label(smartai, refused, project):
 
 def test_threshold_recipes_and_options(smartai, project):
     smartai("calibrate", "--config", ROOT / "calibration/alert-budget.toml")
-    assert overall("runs/cnn/calibration")["alcohol", "alerts_per_1000"] == pytest.approx(30, abs=5)
+    assert overall("runs/cnn/calibration")["alcohol", "replay_alerts_per_1000"] == pytest.approx(30, abs=5)
     assert not Screener.load("runs/cnn").screen("notes.csv", "encounters.csv").non_opioid_flag.any()
     smartai("calibrate", "--config", ROOT / "calibration/paper-thresholds.toml", "--threshold", "opioid:fixed=0.2")
     assert [decision.threshold for decision in Bundle("runs/cnn").calibration.decisions.values()] == [0.05, 0.2, 0.05]

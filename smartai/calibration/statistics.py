@@ -93,7 +93,8 @@ def risk_bands(
 ) -> list[RiskBand]:
     """The cohort cut at percentiles of predicted risk. Tied rows stay together, so there may be fewer bands.
 
-    From the top down, a band takes in the next until it has `fewest` cases and as many non-cases, and leaves as many.
+    From the top down, a band takes in the next until it has `fewest` cases and as many non-cases. What is left
+    at the bottom, with fewer, is in no band.
     """
     known = ~np.isnan(truth) & ~np.isnan(probabilities)
     truth, probabilities, weights = truth[known], probabilities[known], weights[known]
@@ -110,7 +111,7 @@ def risk_bands(
     top = len(bounds) - 1
     for bottom in np.unique(slot)[::-1].tolist():
         rows, below = (slot >= bottom) & (slot < top), slot < bottom
-        if enough(rows) and (enough(below) or not below.any()):
+        if enough(rows):
             predicted = float(np.average(probabilities[rows], weights=weights[rows]))
             observed = _observed_risk(truth[rows], weights[rows])
             start = bounds[bottom] if below.any() else 0
@@ -123,5 +124,5 @@ def _observed_risk(truth: Floats, weights: Floats) -> Estimate:
     """Clopper-Pearson at the effective number of rows (Korn and Graubard's interval)."""
     share = float(np.average(truth, weights=weights))
     trials = weights.sum() ** 2 / (weights**2).sum()
-    rows = Rows(int(truth.sum()), int((1 - truth).sum()), binomial=bool(np.ptp(weights) == 0))
+    rows = Rows.of_two_counts(int(truth.sum()), int((1 - truth).sum()), binomial=bool(np.ptp(weights) == 0))
     return Estimate(share, *clopper_pearson(share * trials, trials), rows=rows)

@@ -113,9 +113,9 @@ class Cohort:
 
     def with_history(self, settings: Settings) -> "Cohort":
         """Each encounter with its patient's earlier admissions, as far as they were filed by its own last note."""
-        admitted = read_times(self.encounters, "admit_time", settings).instant.astype(np.int64)
+        admitted = read_times(self.encounters, "admit_time", settings).instant
         source = self.notes["encounter"].to_numpy()
-        until = admitted.copy()
+        until = admitted.astype(np.int64)
         np.maximum.at(until, source, self.notes["filed"].to_numpy())
         patient = pd.factorize(patient_keys(self.encounters))[0]
         rows = pd.DataFrame({"row": np.arange(len(patient)), "patient": patient})

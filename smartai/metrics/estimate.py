@@ -11,14 +11,29 @@ _MOST_UNDEFINED = 0.5
 
 
 class Rows(NamedTuple):
-    """The rows behind a share, unweighted: a sensitivity's `events` are the cases found, and `others` those missed.
+    """The rows behind a share, unweighted: the cells TP, FP, FN and TN, and which of them are its two parts.
 
-    `binomial` says that the share and its interval follow from these two counts alone.
+    A sensitivity's `event_cells` are TP alone, and its `other_cells` FN. `binomial` says that the share and its
+    interval follow from these counts, with no part for weights or returning patients.
     """
 
-    events: int
-    others: int
+    cells: tuple[int, ...]
+    event_cells: tuple[int, ...]
+    other_cells: tuple[int, ...]
     binomial: bool
+
+    @classmethod
+    def of_two_counts(cls, events: int, others: int, binomial: bool) -> "Rows":
+        """As a prevalence: the events are cases, and nobody is flagged."""
+        return cls((0, 0, events, others), (0, 2), (1, 3), binomial)
+
+    @property
+    def events(self) -> int:
+        return sum(self.cells[cell] for cell in self.event_cells)
+
+    @property
+    def others(self) -> int:
+        return sum(self.cells[cell] for cell in self.other_cells)
 
 
 class Estimate(NamedTuple):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -89,7 +90,7 @@ class Confusion:
     by_patient: Array
     weighted: bool
 
-    @property
+    @cached_property
     def rows(self) -> Array:
         return np.asarray(self.by_patient.sum(axis=0))
 
@@ -102,9 +103,9 @@ class Confusion:
         """How many patients are in a rate's denominator."""
         return int(self.by_patient[:, RATES[name][1]].any(axis=1).sum())
 
-    def _design_effect(self, name: str) -> float:
+    def _design_effect(self, above: list[int], below: list[int]) -> float:
         """How many of a rate's rows say as much as one independent row, where patients have several."""
-        events, trials = (self.by_patient[:, part].sum(axis=1) for part in RATES[name])
+        events, trials = (self.by_patient[:, part].sum(axis=1) for part in (above, below))
         if not trials.any():
             return 1.0
         share = events.sum() / trials.sum()
@@ -124,21 +125,25 @@ class Confusion:
         others = self.resampled[:, rest].sum(axis=1) + np.where(heads, 0, lowering)
         return np.asarray(ratio(events, events + others))
 
+    def _rows(self, events: list[int], all_cells: list[int]) -> Rows:
+        others = tuple(cell for cell in all_cells if cell not in events)
+        binomial = not self.weighted and self._design_effect(events, all_cells) == 1
+        return Rows(tuple(self.rows.tolist()), tuple(events), others, binomial)
+
     def rate(self, name: str) -> Estimate:
         """With Clopper-Pearson's interval or, under sampling weights, that of the replicates."""
         above, below = (float(self.counts[part].sum()) for part in RATES[name])
-        events, trials = (int(self.rows[part].sum()) for part in RATES[name])
         value = float(ratio(above, below))
         if self.weighted:
             low, high = percentile_estimate(value, self._resampled(name))[1:3]
-            return Estimate(value, low, high, above, below, Rows(events, trials - events, binomial=False))
-        effect = self._design_effect(name)
-        low, high = clopper_pearson(above / effect, below / effect)
-        return Estimate(value, low, high, above, below, Rows(events, trials - events, binomial=effect == 1))
+        else:
+            effect = self._design_effect(*RATES[name])
+            low, high = clopper_pearson(above / effect, below / effect)
+        return Estimate(value, low, high, above, below, self._rows(*RATES[name]))
 
     def f1(self) -> Estimate:
         estimate = percentile_estimate(float(f1(self.counts)), f1(self.replicates))
-        return estimate._replace(rows=Rows(int(self.rows[TP]), int(self.rows[[FP, FN]].sum()), binomial=False))
+        return estimate._replace(rows=self._rows([TP], [TP, FP, FN]))
 
     def difference(self, reference: "Confusion", name: str) -> tuple[Estimate, float]:
         """This group's rate less the reference's, and a two-sided p.
@@ -155,8 +160,8 @@ class Confusion:
             return estimate, _two_sided_p(our_replicates, their_replicates)
         from scipy.stats import fisher_exact
 
-        our_trials = ours.denominator / self._design_effect(name)
-        their_trials = theirs.denominator / reference._design_effect(name)
+        our_trials = ours.denominator / self._design_effect(*RATES[name])
+        their_trials = theirs.denominator / reference._design_effect(*RATES[name])
         table = [
             [round(share * trials), round((1 - share) * trials)]
             for share, trials in ((ours.value, our_trials), (theirs.value, their_trials))

@@ -65,7 +65,9 @@ def calibration_section(scored: Scored, metrics: Metrics, numbers: Numbers) -> l
                 counts = numbers.count(band.rows), numbers.count(band.cases)
                 percentiles = f"{band.from_percentile} to {band.to_percentile}"
                 rows.append([percentiles, *counts, f"{band.predicted:.3f}", written(band.observed, 3)])
-    title = "Counts by decile" if numbers.exact else "Counts by decile, joined or split so that none is small"
+    title = "Counts by decile"
+    if not numbers.exact:
+        title += ", joined or split so that none is small, and without the lowest risks if they hold too few cases"
     blocks: list[Block] = [
         "A calibrated model has a slope of 1, intercepts of 0, and an unreliability p above 0.05. The intercept is "
         "fitted with the slope; calibration in the large holds the slope at 1, and is positive when risk is "

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 NO_CONCEPTS = "The encounter has no concept that the model knows, so there is nothing to explain."
 _COLOURS = "Orange raises the score, and blue lowers it."
 # A span is highlighted if its weight is at least this share of its label's largest.
-_WORTH_MARKING = 0.1
+_WORTH_MARKING = 0.03
 
 
 def sample_section(explanation: "SampleExplanation", numbers: Numbers) -> Section:

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from smartai.calibration.statistics import RiskBand
 from smartai.metrics.estimate import Estimate
 from smartai.metrics.ranking import Curve
-from smartai.reports.numbers import Bound, Shown
+from smartai.reports.numbers import Limits, Shown
 from smartai.reports.page import Markup, title_of
 
 COLOURS = (
@@ -102,13 +102,13 @@ def discrimination(
     if probabilities:
         caption += " Decision curve: net benefit as a share of cases; dotted lines flag everyone."
     if not whole:
-        caption += " Only points that rest on enough patients are drawn."
+        caption += " Only points that rest on enough patients are drawn, and the lines just join them."
     canvas = Canvas()
     with canvas.panels(3 + probabilities, 3.1, caption) as axes:
         for number, (label, ranked) in enumerate(curves.items()):
             _, true, false = _thinned(ranked)
             cases, others = true[-1], false[-1]
-            style = {"color": colour(number), "lw": 1.6, "marker": "" if whole else "."}
+            style = {"color": colour(number), "lw": 1.6 if whole else 0.7, "marker": "" if whole else "o", "ms": 4}
             axes[0].plot(np.r_[0, false / others], np.r_[0, true / cases], label=title_of(label), **style)
             precision = true / (true + false)
             scores = decided[label].scores
@@ -128,7 +128,7 @@ def discrimination(
         axes[0].plot([0, 1], [0, 1], color=GREY, lw=0.8)
         axes[0].set(title="ROC", xlabel="False-positive rate", ylabel="Sensitivity")
         axes[1].set(title="Precision and recall", xlabel="Sensitivity", ylabel="PPV", xlim=(0, 1.03), ylim=(0, 1.03))
-        axes[2].set(title="Classification", xlabel="Threshold", ylabel="Share flagged")
+        axes[2].set(title="Classification", xlabel="Threshold", ylabel="Share flagged", ylim=(-0.03, 1.03))
         if probabilities:
             axes[3].set(
                 title="Decision curve",
@@ -168,9 +168,9 @@ def forest(names: Sequence[str], panels: Mapping[str, Sequence[Shown]], caption:
     canvas = Canvas()
     with canvas.panels(len(panels), 0.7 + 0.24 * len(names), caption, sharey=True) as axes:
         for axis, (title, figures) in zip(axes, panels.items(), strict=True):
-            for row, bound in enumerate(figures):
-                if isinstance(bound, Bound):
-                    axis.hlines(row, bound.limit, bound.side == "over", color=GREY, lw=1.4, ls=":")
+            for row, limits in enumerate(figures):
+                if isinstance(limits, Limits):
+                    axis.hlines(row, limits.low or 0, limits.high or 1, color=GREY, lw=1.4, ls=":")
             value, low, high = np.array([f[:3] if isinstance(f, Estimate) else [np.nan] * 3 for f in figures]).T
             axis.hlines(range(len(names)), low, high, color=COLOURS[0], lw=1.4)
             axis.plot(value, range(len(names)), "o", ms=4.5, color=COLOURS[0])

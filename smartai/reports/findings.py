@@ -5,14 +5,20 @@ from collections.abc import Iterable
 from smartai.fairness.audit import ERROR_RATES, MATERIAL_GAP, Gap
 from smartai.metrics.estimate import Estimate
 from smartai.reports.group_names import GroupNames, grouping_title
-from smartai.reports.numbers import Bound
+from smartai.reports.numbers import Limits
 from smartai.reports.page import title_of
 
 
-def _percent(shown: Estimate | Bound) -> str:
-    if isinstance(shown, Bound):
-        return f"{shown.side} {100 * shown.limit:.3g}%"
+def _percent(shown: Estimate | Limits) -> str:
+    if isinstance(shown, Limits):
+        return shown.through(lambda share: 100 * share, digits=2).worded("%")
     return f"about {100 * shown.value:.2g}%"
+
+
+def _tell_apart(*shown: Estimate | Limits) -> bool:
+    """Whether the two, as they may be written, show which is the larger."""
+    lower, upper = sorted((s.value, s.value) if isinstance(s, Estimate) else (s.low or 0, s.high or 1) for s in shown)
+    return lower[1] < upper[0]
 
 
 def _gap_in_words(gap: Gap, names: GroupNames) -> str:
@@ -24,7 +30,7 @@ def _gap_in_words(gap: Gap, names: GroupNames) -> str:
     if names.numbers.exact:
         return f"{rate} {abs(value):.1f} points {comparison} (difference {low:z.1f} to {high:z.1f})"
     ours, theirs = (names.numbers.share(names.bias.metrics[gap.label, *key, gap.rate]) for key in groups)
-    if ours is None or theirs is None or (isinstance(ours, Bound) and isinstance(theirs, Bound)):
+    if ours is None or theirs is None or not _tell_apart(ours, theirs):
         return f"{rate} {comparison}, though the counts are too small to show by how much"
     return f"{rate} {comparison} ({_percent(ours)} against {_percent(theirs)})"
 

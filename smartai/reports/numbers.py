@@ -1,6 +1,8 @@
 """How a page writes its numbers."""
 
-from typing import Literal, NamedTuple
+import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,15 +14,30 @@ NOT_ESTIMABLE, WITHHELD = "not estimable", "too few"
 _MOST_EXTRA_DIGITS = 3
 
 
-class Bound(NamedTuple):
-    """All that may be said of a share: its whole 95% interval is on one side of `limit`."""
+class Limits(NamedTuple):
+    """All that may be said of a share: its whole 95% interval lies between these. None is no limit."""
 
-    side: Literal["under", "over"]
-    limit: float
+    low: float | None
+    high: float | None
+
+    def through(self, function: Callable[[float], float], digits: int) -> "Limits":
+        """The limits of a rising function of the share, rounded outwards."""
+        scale = 10**digits
+        return Limits(
+            None if self.low is None else math.floor(round(function(self.low) * scale, 6)) / scale,
+            None if self.high is None else math.ceil(round(function(self.high) * scale, 6)) / scale,
+        )
+
+    def worded(self, unit: str = "") -> str:
+        if self.low is None:
+            return f"under {self.high:g}{unit}"
+        if self.high is None:
+            return f"over {self.low:g}{unit}"
+        return f"between {self.low:g}{unit} and {self.high:g}{unit}"
 
 
 # What may be shown of a figure. None is nothing.
-Shown = Estimate | Bound | None
+Shown = Estimate | Limits | None
 
 
 def _decimal(number: float, digits: int) -> str:
@@ -30,8 +47,8 @@ def _decimal(number: float, digits: int) -> str:
 def written(shown: Shown, digits: int = 2) -> str:
     if shown is None:
         return WITHHELD
-    if isinstance(shown, Bound):
-        return f"{shown.side} {shown.limit:g}"
+    if isinstance(shown, Limits):
+        return shown.worded()
     if not np.isfinite(shown.value):
         return NOT_ESTIMABLE
     if not np.isfinite([shown.low, shown.high]).all():
@@ -57,6 +74,9 @@ class Numbers:
     def share(self, estimate: Estimate) -> Shown:
         return estimate
 
+    def f1(self, estimate: Estimate) -> Shown:
+        return estimate
+
     def rate(self, estimate: Estimate, digits: int = 2) -> str:
         return written(self.share(estimate), digits)
 
@@ -68,25 +88,20 @@ class Numbers:
 
     def per_thousand(self, estimate: Estimate) -> str:
         shown = self.share(estimate.times(1 / 1000))
-        if isinstance(shown, Bound):
-            return written(shown._replace(limit=shown.limit * 1000))
+        if isinstance(shown, Limits):
+            return shown.through(lambda share: 1000 * share, digits=0).worded()
         return written(shown and shown.times(1000), 0)
 
     def one_in(self, estimate: Estimate) -> str:
         """A share of 0.25 as 4."""
         shown = self.share(estimate)
-        if isinstance(shown, Bound) and shown.side == "over":
-            return written(Bound("under", np.ceil(10 / shown.limit) / 10))
-        if isinstance(shown, Bound):
-            return written(Bound("over", np.floor(10 / shown.limit) / 10))
+        if isinstance(shown, Limits):
+            return Limits(shown.high, shown.low or None).through(lambda share: 1 / share, digits=1).worded()
         return written(shown and shown.reciprocal(), 1)
 
     def statistic(self, estimate: Estimate, digits: int, rests_on: float) -> str:
         """A figure that is not a share of two counts, such as an AUROC."""
         return written(estimate if rests_on >= self.fewest else None, digits)
-
-    def test_of_counts(self, p: float) -> str:
-        return p_value(p)
 
     def curve(self, truth: Floats, scores: Floats, weights: Floats) -> Curve:
         return curve(truth, scores, weights)

@@ -4,7 +4,7 @@ import numpy as np
 
 from smartai.metrics.estimate import UNDEFINED, Estimate
 from smartai.reports import figures
-from smartai.reports.numbers import Numbers
+from smartai.reports.numbers import Numbers, written
 from smartai.reports.page import Block, Folded, Section, Table, title_of
 from smartai.validation.evaluation import ALL, MACRO, Metrics, matrix_at, rates_of
 from smartai.validation.scored import Scored
@@ -69,7 +69,7 @@ def discrimination_table(scored: Scored, metrics: Metrics, numbers: Numbers) -> 
 
 
 def _threshold_table(scored: Scored, metrics: Metrics, numbers: Numbers, prefix: str, caption: str) -> Table:
-    digits = {"sensitivity": 2, "specificity": 3, "ppv": 2, "npv": 3, "f1": 2}
+    digits = {"sensitivity": 2, "specificity": 3, "ppv": 2, "npv": 3}
     names = ["Label", "Threshold", "Sensitivity", "Specificity", "PPV", "NPV", "F1"]
     names += ["Needed to evaluate", "Alerts per 1,000"]
     rows = []
@@ -79,6 +79,7 @@ def _threshold_table(scored: Scored, metrics: Metrics, numbers: Numbers, prefix:
                 title_of(label),
                 f"{scored.thresholds[label]:.3g}" if label in scored.thresholds else "",
                 *(numbers.rate(overall(metrics, label, prefix + name), digits[name]) for name in digits),
+                written(numbers.f1(overall(metrics, label, f"{prefix}f1"))),
                 numbers.one_in(overall(metrics, label, f"{prefix}ppv")),
                 numbers.per_thousand(overall(metrics, label, f"{prefix}alerts_per_1000")),
             ]

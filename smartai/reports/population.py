@@ -6,7 +6,7 @@ from operator import attrgetter
 import numpy as np
 
 from smartai.metrics.estimate import Estimate
-from smartai.reports.numbers import WITHHELD, Numbers
+from smartai.reports.numbers import WITHHELD, Numbers, p_value
 from smartai.reports.page import Block, Folded, Section, Table, title_of
 from smartai.reports.performance import overall
 from smartai.schema import Array
@@ -48,18 +48,30 @@ def _rows_of_one_characteristic(levels: list[Characteristic], numbers: Numbers) 
     for level in levels:
         name = f"{title_of(level.name)}: {level.level}" if level.level else title_of(level.name)
         cells = [_cell(cell, numbers, shown) for cell, shown in zip(level.cells, with_shares, strict=True)]
-        rows.append([name, *cells, "" if rows else numbers.test_of_counts(level.p)])
+        # An exact p would pick out one table from those that fit the rounded counts.
+        test = ["" if rows else p_value(level.p)] if numbers.exact else []
+        rows.append([name, *cells, *test])
     return rows
 
 
-def _table(scored: Scored, column: Array, names: list[str], numbers: Numbers, caption: str) -> list[Block]:
-    names = [name for name in names if (column == name).sum() >= max(numbers.fewest, 1)]
-    if not names:
+def _table(scored: Scored, columns: dict[str, Array], numbers: Numbers, caption: str) -> list[Block]:
+    columns = {name: mask for name, mask in columns.items() if mask.sum() >= max(numbers.fewest, 1)}
+    if not columns:
         return []
-    rows = [["Encounters", *(numbers.count((column == name).sum()) for name in names), ""]]
-    for _, levels in groupby(characteristics(scored, column, names), attrgetter("name")):
+    titles = ["", *map(title_of, columns)]
+    rows = [["Encounters", *(numbers.count(mask.sum()) for mask in columns.values())]]
+    if numbers.exact:
+        titles.append("p")
+        rows[0].append("")
+    for _, levels in groupby(characteristics(scored, list(columns.values())), attrgetter("name")):
         rows += _rows_of_one_characteristic(list(levels), numbers)
-    return [Table(["", *map(title_of, names), "p"], rows, caption)]
+    return [Table(titles, rows, caption)]
+
+
+def _columns_already_told(scored: Scored) -> dict[str, Array]:
+    """The counts that the tables of error rates round too. Rounded in any other grouping, they would narrow those."""
+    cases = {f"{label} cases": scored.truth[:, i] == 1 for i, label in enumerate(scored.labels)}
+    return cases | {"all labelled": scored.screened}
 
 
 def _unscreened_blocks(scored: Scored, metrics: Metrics, numbers: Numbers) -> list[Block]:
@@ -70,20 +82,24 @@ def _unscreened_blocks(scored: Scored, metrics: Metrics, numbers: Numbers) -> li
         share = overall(metrics, label, "unscreened_flagged")
         rows.append([title_of(label), numbers.count(_patients(share)), numbers.rate(share, 3)])
     names = ["Label", "Would be flagged", "Share of the unscreened"]
-    column = np.where(scored.screened, "screened", "unscreened")
+    columns = {"screened": scored.screened, "unscreened": ~scored.screened}
     return [
         Table(names, rows, "Patients with no label, who were never screened"),
-        Folded("Screened against unscreened patients", _table(scored, column, ["screened", "unscreened"], numbers, "")),
+        Folded("Screened against unscreened patients", _table(scored, columns, numbers, "")),
     ]
 
 
 def cohort_section(scored: Scored, metrics: Metrics, numbers: Numbers) -> Section:
     # Like every figure, the tables leave out encounters with no score. The top of the page counts those.
     scored = scored.take(np.flatnonzero(~np.isnan(scored.raw).all(axis=1)))
-    key = "Cells hold a count and share, or a median and quartiles. Tests are chi-square and Kruskal-Wallis."
-    if not numbers.exact:
+    key = "Cells hold a count and share, or a median and quartiles."
+    if numbers.exact:
+        columns = label_columns(scored)
+        key += " Tests are chi-square and Kruskal-Wallis."
+    else:
+        columns = _columns_already_told(scored)
         key += f" A row or column of under {numbers.fewest} encounters, if there is one, is left out."
-    blocks = [*_table(scored, *label_columns(scored), numbers, "Patients by label"), key]
+    blocks = [*_table(scored, columns, numbers, "Patients by label"), key]
     blocks += _unscreened_blocks(scored, metrics, numbers)
     rows = [
         [title_of(label), *(numbers.rate_and_counts(overall(metrics, label, name)) for name in _WITH_CODES)]

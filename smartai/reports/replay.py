@@ -1,10 +1,16 @@
 """The section on how a live service's alerts come and go."""
 
+from smartai.metrics.estimate import Estimate
 from smartai.reports.numbers import Numbers
 from smartai.reports.page import Section, Table, title_of
 from smartai.reports.performance import LIVE, is_replayed, overall
 from smartai.validation.evaluation import Metrics
 from smartai.validation.scored import Scored
+
+
+def _withdrawn(share: Estimate, numbers: Numbers) -> str:
+    """Where counts are rounded, the share would round the alerts a second way, and the two would narrow each other."""
+    return numbers.rate(share) if numbers.exact or share.rows is None else numbers.count(share.rows.events)
 
 
 def replay_section(scored: Scored, metrics: Metrics, numbers: Numbers) -> list[Section]:
@@ -19,7 +25,7 @@ def replay_section(scored: Scored, metrics: Metrics, numbers: Numbers) -> list[S
             [
                 title_of(label),
                 numbers.rate(overall(metrics, label, f"{LIVE}ever_alerted"), 3),
-                numbers.rate(overall(metrics, label, f"{LIVE}withdrawn")),
+                _withdrawn(overall(metrics, label, f"{LIVE}withdrawn"), numbers),
                 numbers.statistic(median._replace(low=first.value, high=third.value), 1, median.denominator),
             ]
         )

@@ -1,41 +1,67 @@
 """Numbers for a page that is passed around, from which no small count of patients can be worked out.
 
 Hiding a count is not enough. A rate with its exact interval gives both of its counts, and a total less the other rows
-gives the hidden one. So a share is worked out anew from rounded counts, and says nothing that they do not.
+gives the hidden one. Rounding every count is not enough either, as rounded sums of the same cells narrow each other.
+
+So the page tells just four things about a group, each rounded: its encounters, cases, alerts and true positives.
+None is a sum of the others, and every rate is worked out anew from them. With 203 cases and 172 true positives, the
+page knows 205 and 170: from 31 to 39 were missed, and its sensitivity is 170 / 205, with an interval that holds for
+all of those.
 
 Counts are hidden a little past the smallest that may be known: up to 12 for the default of 11. A reader who narrows
 a hidden count to the top of its range then learns a 12, and not a 10.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from smartai.metrics.estimate import Estimate
+from smartai.metrics.estimate import Estimate, Rows
 from smartai.metrics.ranking import Curve, curve
 from smartai.metrics.rates import clopper_pearson
-from smartai.reports.numbers import Bound, Numbers, Shown
+from smartai.reports.numbers import Limits, Numbers, Shown
 from smartai.schema import Floats
 
 ROUNDED_TO = 5
 _SLACK = ROUNDED_TO // 2
+# Encounters, cases, alerts and true positives, as sums of the cells TP, FP, FN and TN; and the cells from those.
+TOLD = np.array([[1, 1, 1, 1], [1, 0, 1, 0], [1, 1, 0, 0], [1, 0, 0, 0]])
+_CELLS_FROM_TOLD = np.array([[0, 0, 0, 1], [0, 0, 1, -1], [0, 1, 0, -1], [1, -1, -1, 1]])
 # So far apart that the step which a weighted interval ends on cannot single out a count.
 _LADDER = (0.001, 0.01, 0.05, 0.2, 0.5)
+_WIDEST_WORTH_SHOWING = 0.7
 _MOST_CURVE_POINTS = 25
+
+
+class _Known(NamedTuple):
+    """What the page tells of a count. It has no `nearest` if it takes in a hidden one."""
+
+    least: int
+    nearest: int | None
+    most: int
 
 
 def rounded(count: float) -> int:
     return round(count / ROUNDED_TO) * ROUNDED_TO
 
 
-def _odds(part: float, total: float) -> float:
-    return part / (total - part)
+def _rounded_up(share: float) -> float:
+    """To a whole percent, or to one digit where it is less."""
+    step = min(0.01, 10 ** np.floor(np.log10(share)))
+    return round(float(np.ceil(share / step) * step), 9)
 
 
 def _with_odds_times(share: float, factor: float) -> float:
     return share * factor / (share * factor + 1 - share)
 
 
-def _mirrored(estimate: Estimate) -> Estimate:
-    return Estimate(1 - estimate.value, 1 - estimate.high, 1 - estimate.low)
+def _step_beyond(estimate: Estimate) -> Limits | None:
+    for step in _LADDER:
+        if estimate.high <= step:
+            return Limits(None, step)
+        if estimate.low >= 1 - step:
+            return Limits(1 - step, None)
+    return None
 
 
 class SmallCellSuppression(Numbers):
@@ -49,42 +75,55 @@ class SmallCellSuppression(Numbers):
     def count(self, count: float) -> str:
         return f"<{self.fewest}" if count < self.fewest else f"{rounded(count):,}"
 
-    def share(self, estimate: Estimate) -> Shown:
-        """This tells a reader the rounded total and the rounded smaller part. 31 of 203 is shown as 30 of 205 is."""
-        if estimate.rows is None:
-            return None
-        events, others, binomial = estimate.rows
-        if events <= others:
-            return self._smaller_share(estimate, events, events + others, binomial)
-        shown = self._smaller_share(_mirrored(estimate), others, events + others, binomial)
-        if isinstance(shown, Bound):
-            return Bound("over", round(1 - shown.limit, 6))
-        return shown and _mirrored(shown)
+    def _known(self, rows: Rows, cells: tuple[int, ...]) -> _Known:
+        """What follows for a sum of cells from the four counts, each rounded or hidden."""
+        signs = _CELLS_FROM_TOLD[list(cells)].sum(axis=0)
+        told = TOLD @ rows.cells
+        hidden, nearest = told < self.fewest, np.array([rounded(count) for count in told])
+        least, most = np.where(hidden, 0, nearest - _SLACK), np.where(hidden, self.fewest - 1, nearest + _SLACK)
+        return _Known(
+            least=max(0, int(signs @ np.where(signs > 0, least, most))),
+            nearest=None if (hidden & (signs != 0)).any() else int(signs @ nearest),
+            most=int(signs @ np.where(signs > 0, most, least)),
+        )
 
-    def _smaller_share(self, estimate: Estimate, part: int, total: int, binomial: bool) -> Shown:
-        shown_part, shown_total = rounded(part), rounded(total)
-        if part < self.fewest:
-            return self._upper_bound(estimate, shown_total - _SLACK, binomial)
-        # The interval holds that of every pair of counts that round as these do.
-        lowest, highest = (shown_part - _SLACK, shown_total + _SLACK), (shown_part + _SLACK, shown_total - _SLACK)
-        if binomial:
-            return Estimate(shown_part / shown_total, clopper_pearson(*lowest)[0], clopper_pearson(*highest)[1])
-        factors = [_odds(*counts) / _odds(part, total) for counts in ((shown_part, shown_total), lowest, highest)]
-        value, low, high = map(_with_odds_times, estimate[:3], factors)
+    def share(self, estimate: Estimate) -> Shown:
+        if (rows := estimate.rows) is None:
+            return None
+        events, others = self._known(rows, rows.event_cells), self._known(rows, rows.other_cells)
+        if self._known(rows, rows.event_cells + rows.other_cells).least < self.fewest:
+            return None
+        low = clopper_pearson(events.least, events.least + others.most)[0]
+        high = clopper_pearson(events.most, events.most + others.least)[1]
+        if events.nearest is None or others.nearest is None or min(events.least, others.least) < self.smallest:
+            if not rows.binomial:
+                return _step_beyond(estimate)
+            if high - low > _WIDEST_WORTH_SHOWING:
+                return None
+            # An end that rests on a small count says only that the count is small, so it is left off.
+            lowest = None if events.least < self.smallest and low < 1 - high else round(1 - _rounded_up(1 - low), 9)
+            highest = None if others.least < self.smallest and low >= 1 - high else _rounded_up(high)
+            return Limits(lowest, highest)
+        if rows.binomial:
+            return Estimate(events.nearest / (events.nearest + others.nearest), low, high)
+        # Weights and returning patients shape this interval, so it is moved as the rounding moves the counts' odds.
+        odds = events.nearest / others.nearest, events.least / others.most, events.most / others.least
+        value, low, high = (
+            _with_odds_times(share, new * rows.others / rows.events)
+            for share, new in zip(estimate[:3], odds, strict=True)
+        )
         return Estimate(value, low, high)
 
-    def _upper_bound(self, estimate: Estimate, least_total: int, binomial: bool) -> Bound | None:
-        if least_total < 2 * self.fewest:
+    def f1(self, estimate: Estimate) -> Shown:
+        """By way of the share TP / (TP + FP + FN), which is F1 / (2 - F1)."""
+        value, low, high = (f1 / (2 - f1) for f1 in estimate[:3])
+        shown = self.share(estimate._replace(value=value, low=low, high=high))
+        if isinstance(shown, Limits):
+            return shown.through(lambda share: 2 * share / (1 + share), digits=2)
+        if shown is None:
             return None
-        if not binomial:
-            return next((Bound("under", step) for step in _LADDER if estimate.high <= step), None)
-        high = clopper_pearson(self.fewest - 1, least_total)[1]
-        step = min(0.01, 10 ** np.floor(np.log10(high)))
-        return Bound("under", round(float(np.ceil(high / step) * step), 6))
-
-    def test_of_counts(self, p: float) -> str:
-        """An exact p would pick out one table from those that fit the rounded counts."""
-        return "" if np.isnan(p) else "<0.05" if p < 0.05 else "≥0.05"
+        value, low, high = (2 * share / (1 + share) for share in shown[:3])
+        return Estimate(value, low, high)
 
     def curve(self, truth: Floats, scores: Floats, weights: Floats) -> Curve:
         """A few points from rounded counts. Each step of a whole curve is one patient."""
@@ -97,11 +136,14 @@ class SmallCellSuppression(Numbers):
             if not points or cases[point] - cases[points[-1]] >= apart:
                 points.append(point)
         points.append(len(cases) - 1)
-        true, false = (
-            totals[points] / counts[points] * [rounded(count) for count in counts[points]]
-            for totals, counts in ((weighted.true_positives, cases), (weighted.false_positives, others))
+        cases, others = cases[points], others[points]
+        told_cases = np.array([rounded(count) for count in cases])
+        told_others = np.array([rounded(count) for count in cases + others]) - told_cases
+        return Curve(
+            weighted.scores[points],
+            weighted.true_positives[points] * told_cases / cases,
+            weighted.false_positives[points] * told_others / others,
         )
-        return Curve(weighted.scores[points], true, false)
 
 
 def numbers_to_share(smallest: int) -> Numbers:

@@ -6,7 +6,7 @@ from smartai.bundle import Bundle
 from smartai.reports.calibration import calibration_section
 from smartai.reports.explanations import sample_section
 from smartai.reports.model_card import model_card
-from smartai.reports.numbers import Numbers
+from smartai.reports.numbers import Numbers, written
 from smartai.reports.page import Page, Section, Table, title_of
 from smartai.reports.performance import (
     LIVE,
@@ -42,19 +42,26 @@ def _tiles(scored: Scored, metrics: Metrics, numbers: Numbers) -> list[tuple[str
     else:
         ranked, rests_on = max(behind.items(), key=lambda item: item[1])
     flagged = "any" if "any" in outcomes else ranked if ranked in outcomes else outcomes[-1]
-    prefix, scope = (LIVE, f"{_scope(flagged)}, live") if is_replayed(metrics) else ("", _scope(flagged))
-    texts = {
-        f"AUROC, {_scope(ranked)}": numbers.statistic(overall(metrics, ranked, "auroc"), 2, rests_on),
-        f"AUPRC, {_scope(ranked)}": numbers.statistic(overall(metrics, ranked, "auprc"), 2, rests_on),
-        f"Sensitivity, {scope}": numbers.rate(overall(metrics, flagged, f"{prefix}sensitivity")),
-        f"PPV, {scope}": numbers.rate(overall(metrics, flagged, f"{prefix}ppv")),
-        f"Alerts per 1,000, {scope}": numbers.per_thousand(overall(metrics, flagged, f"{prefix}alerts_per_1000")),
-    }
-    tiles = []
-    for title, text in texts.items():
+    prefix = LIVE if is_replayed(metrics) else ""
+
+    def tile(title: str, text: str, remark: str = "") -> tuple[str, str, str]:
         value, _, interval = text.partition(" (")
-        tiles.append((title, value, interval.rstrip(")")))
-    return tiles
+        return title, value, ", ".join(filter(None, [interval.rstrip(")"), remark]))
+
+    def area(name: str) -> str:
+        return numbers.statistic(overall(metrics, ranked, name), 2, rests_on)
+
+    sensitivity, ppv, alerts = (
+        overall(metrics, flagged, prefix + name) for name in ("sensitivity", "ppv", "alerts_per_1000")
+    )
+    live = "live" if prefix else ""
+    return [
+        tile(f"AUROC, {_scope(ranked)}", area("auroc")),
+        tile(f"AUPRC, {_scope(ranked)}", area("auprc")),
+        tile(f"Sensitivity, {_scope(flagged)}", numbers.rate(sensitivity), live),
+        tile(f"PPV, {_scope(flagged)}", numbers.rate(ppv), live),
+        tile(f"Alerts per 1,000, {_scope(flagged)}", numbers.per_thousand(alerts), live),
+    ]
 
 
 def _page(title: str, scored: Scored, metrics: Metrics, numbers: Numbers, sections: list[Section]) -> Page:
@@ -64,7 +71,7 @@ def _page(title: str, scored: Scored, metrics: Metrics, numbers: Numbers, sectio
         notices.append(
             f"This page holds no note text or ids. So that no small count of patients can be worked out, counts under "
             f"{numbers.fewest} are hidden, others are rounded to {ROUNDED_TO}, and rates come from the rounded counts. "
-            "A rate that rests on a hidden count is given as a limit, such as “over 0.9”, which holds its whole "
+            "A rate that may rest on a small count is given by limits, such as “over 0.9”, which hold its whole "
             "interval, or as “too few”."
         )
     return Page(title, subtitle, sections, notices, _tiles(scored, metrics, numbers), scored.description)
@@ -80,7 +87,8 @@ def challenging_section(scored: Scored, metrics: Metrics, numbers: Numbers) -> l
                     title_of(label),
                     numbers.count(metrics[label, *SUBSET, "encounters"].value),
                     *(numbers.statistic(metrics[label, *SUBSET, name], 2, behind) for name in ("auroc", "auprc")),
-                    *(numbers.rate(metrics[label, *SUBSET, name]) for name in ("sensitivity", "ppv", "f1")),
+                    *(numbers.rate(metrics[label, *SUBSET, name]) for name in ("sensitivity", "ppv")),
+                    written(numbers.f1(metrics[label, *SUBSET, "f1"])),
                 ]
             )
     table = Table(["Label", "Encounters", "AUROC", "AUPRC", "Sensitivity", "PPV", "F1"], rows)

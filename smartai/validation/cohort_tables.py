@@ -9,6 +9,7 @@ import numpy as np
 from smartai.cohort.demographics import ages
 from smartai.cohort.icd import code_groups, coded
 from smartai.fairness.groups import group_of, in_order
+from smartai.metrics.design import answer_weights
 from smartai.metrics.estimate import Estimate, Rows
 from smartai.metrics.rates import confusion, ratio
 from smartai.schema import Array, Floats
@@ -71,13 +72,17 @@ def _quartiles(values: Floats, weights: Floats) -> Quartiles:
     return Quartiles(len(values), *np.quantile(values, [0.5, 0.25, 0.75], weights=weights, method="inverted_cdf"))
 
 
-def characteristics(scored: Scored, column: Array, names: list[str]) -> list[Characteristic]:
-    """A table that compares the rows of each name in `column`."""
+def characteristics(scored: Scored, masks: list[Array]) -> list[Characteristic]:
+    """A table with a column for each mask of rows. Its tests hold only where no row is in two."""
     encounters, weights, bands = scored.encounters, scored.weights, scored.settings.fairness.age_bands
-    listed, masks = np.isin(column, names), [column == name for name in names]
+    if not has_unscreened(scored):
+        weights = answer_weights(scored.strata, np.where(scored.screened, 0, np.nan))
+    listed, column = np.any(masks, axis=0), np.argmax(masks, axis=0)
 
     def share(member: Array, known: Array) -> Estimate:
-        rows = Rows(int((known & member).sum()), int((known & ~member).sum()), binomial=scored.strata is None)
+        rows = Rows.of_two_counts(
+            int((known & member).sum()), int((known & ~member).sum()), binomial=scored.strata is None
+        )
         return Estimate(ratio(weights[known & member].sum(), weights[known].sum()), rows=rows)
 
     def shares(member: Array, known: Array) -> list[Estimate]:
@@ -106,14 +111,14 @@ def characteristics(scored: Scored, column: Array, names: list[str]) -> list[Cha
     return rows
 
 
-def label_columns(scored: Scored) -> tuple[Array, list[str]]:
+def label_columns(scored: Scored) -> dict[str, Array]:
     """The paper's columns: each label alone, several, and none. A row with no case and a blank is in none."""
     count = (scored.truth == 1).sum(axis=1)
     alone = [f"{label} only" if len(scored.labels) > 1 else label for label in scored.labels]
     column = np.array(alone, object)[(scored.truth == 1).argmax(axis=1)]
     complete = ~np.isnan(scored.truth[:, ~np.isnan(scored.truth).all(axis=0)]).any(axis=1)
     column = np.select([count > 1, count == 1, complete], ["several", column, "none"], "")
-    return column, [name for name in (*alone, "several", "none") if (column == name).any()]
+    return {name: column == name for name in (*alone, "several", "none")}
 
 
 def reach_metrics(scored: Scored) -> Metrics:

@@ -8,11 +8,11 @@ import pandas as pd
 
 from smartai.cohort.cohort import Cohort
 from smartai.errors import InputError
+from smartai.progress import log
 from smartai.schema import Array
 from smartai.screening import Screener, in_their_own_time, units_of
 from smartai.validation.overlap import KEY, encounter_keys
 from smartai.validation.replay import moments_of, with_moments
-from smartai.validation.run_scores import is_split_by_date
 from smartai.validation.runs import Run
 from smartai.validation.scored import Scored
 
@@ -56,7 +56,8 @@ class RunNotes:
 
     def _replay(self, wanted: Array) -> pd.DataFrame:
         (whole, rows), screener = self._tables, self.screener
-        if is_split_by_date(self.run, self.scored.settings) and "admit_time" in whole.encounters:
+        # As the rows were scored: new tables here, and a run's own when it was trained.
+        if self.scored.cohort.pooled if self.scored.cohort else self.run.is_split_by_date:
             whole = in_their_own_time(whole, screener.task, screener.settings)
         units, owner = units_of(whole.take(rows[wanted]), screener.task)
         moments = moments_of(screener, units)
@@ -74,8 +75,6 @@ class RunNotes:
             if scored.cohort:
                 return with_moments(scored, self._replay(scored.screened | (scored.strata is not None)))
             return with_moments(scored, self.run.replayed(lambda: self._replay(np.ones(len(scored.raw), bool))))
-        except InputError:
-            return scored.noting(
-                "The notes have moved or changed since training, so they were not replayed. A live service will "
-                "alert more than these figures say. Name the notes with --notes."
-            )
+        except InputError as error:
+            log.warning(f"No replay: {error}")
+            return scored.noting("The notes were not replayed, so a live service may alert more than is shown here.")

@@ -23,10 +23,6 @@ def outcome_under(calibration: Calibration, raw: Floats, encounters: Sheet) -> F
     return np.stack([d.outcome(raw[:, i], groups) for i, d in enumerate(calibration.decisions.values())], axis=-1)
 
 
-def is_split_by_date(run: Run, settings: Settings) -> bool:
-    return bool(run.card.training["settings"]["validate_from"] or settings.train.validate_from)
-
-
 def _uncalibrated(run: Run, settings: Settings, encounters: Sheet, truth: Floats, raw: Floats, on: str) -> Scored:
     scores, flags, cutoffs = outcome_under(run.bundle.uncalibrated, raw, encounters)
     scored = Scored(
@@ -66,7 +62,7 @@ def _on_new_tables(run: Run, settings: Settings) -> Scored:
     whole = screener.read(settings.notes, settings.encounters, labels)
     frame = with_identities(whole, dict(zip(labels, known_truth(whole.encounters, labels, settings).T, strict=True)))
     whole = replace(whole, encounters=replace(whole.encounters, frame=frame))
-    if is_split_by_date(run, settings) and "admit_time" in whole.encounters:
+    if (run.is_split_by_date or settings.train.validate_from) and "admit_time" in whole.encounters:
         whole = in_their_own_time(whole, screener.task, settings)
     cohort, notices = _unseen_part(run, whole, by_patient=screener.task.unit == "patient" and not whole.pooled)
     encounters = cohort.encounters

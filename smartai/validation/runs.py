@@ -99,6 +99,10 @@ class Run:
     def has_predictions(self) -> bool:
         return (self.folder / _PREDICTIONS).is_file()
 
+    @property
+    def is_split_by_date(self) -> bool:
+        return bool(self.card.training["settings"]["validate_from"])
+
     def _read(self, path: Path) -> Any:
         try:
             return pd.read_parquet(path)
