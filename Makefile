@@ -8,8 +8,9 @@ PROGRAMS := $(CURDIR)/.venv
 demo: .venv/installed
 	$(BIN)/smartai demo
 
+# The tests' models are too small to gain from threads, so each core gets a process instead.
 test: .venv/installed-dev
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 NUMBA_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
 
 test-integration: .venv/installed-integration
 	TEST_PROGRAMS=$(PROGRAMS) PYTHONPATH=$(PROGRAMS)/spacy-model $(BIN)/python -m pytest -m integration

@@ -3,6 +3,7 @@
 import re
 import shlex
 
+import pandas as pd
 import pytest
 from typer.main import get_command
 
@@ -29,6 +30,8 @@ def commands(page, language):
     "page", [page for page in PAGES if commands(page, "sh") or blocks(page, "python")], ids=lambda page: page.name
 )
 def test_examples_run(page, project, smartai):
+    if page.name == "vocabulary.md":  # learning word vectors from every note would take a minute
+        pd.read_csv("notes.csv", nrows=2000).to_csv("notes.csv", index=False)
     smartai("screen", "notes.csv", "--out", "scores.csv")
     for arguments in commands(page, "sh"):
         smartai(*arguments)
