@@ -1,6 +1,7 @@
 """Figures from a weighted review sheet."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 from scipy import optimize, stats
 from scipy.special import expit
 
+from smartai import Settings
 from smartai.calibration.calibrators import fit_calibrator
 from smartai.calibration.decision import Sample, cross_fit, fit_decision
 from smartai.calibration.statistics import calibration_statistics
@@ -18,7 +20,10 @@ from smartai.metrics.estimate import Estimate, from_replicates
 from smartai.metrics.ranking import resampled_areas
 from smartai.metrics.rates import confusion, confusions
 from smartai.metrics.resampling import Bootstrap
-from smartai.reports.numbers import written
+from smartai.reports.number_format import written
+from smartai.validation.evaluation import evaluate
+from smartai.validation.replay import replay_metrics, with_moments
+from smartai.validation.score_files import of_scores
 from tests.test_validation import metrics
 
 
@@ -156,7 +161,8 @@ def test_calibration_on_a_sheet_is_right_in_the_large(method):
         fitted = fit_calibrator(method, scores, truth, weights)(scores)
         assert np.average(fitted, weights=weights) == pytest.approx(np.average(truth, weights=weights))
         sample = Sample(scores, scores, truth, weights, np.arange(200), np.zeros(200))
-        held_out, _, _ = cross_fit(sample, lambda part: fit_decision(part, method, ThresholdPolicy()))
+        crossed = cross_fit(sample, lambda part: fit_decision(part, method, ThresholdPolicy()))
+        held_out, _, _ = crossed.outcome(scores, sample.groups)
         in_the_large.append(
             calibration_statistics(truth, held_out, design_of(sheet, 20))["calibration_in_the_large"].value
         )
@@ -173,6 +179,32 @@ def test_blank_scores_are_counted_first(smartai, blank):
     assert first.startswith("22 of 100 encounters have no score")
     assert second.startswith("x: 22 of the 60 cases are among them")
     assert f"<aside><p>{first}</p><p>{second}</p>" in Path("out/evaluation.html").read_text()
+
+
+def test_a_sheet_that_lost_its_weights_or_some_rows(smartai, refused):
+    cohort = hospital(14_000, 1)
+    sheet = review(cohort, 200, 0)
+    assert not evaluated(smartai, cohort, sheet)[1].err.count("left out")
+    assert "If rows were deleted from the sheet" in evaluated(smartai, cohort, sheet[50:])[1].err
+    sheet.drop(columns="weight").assign(stratum=sheet.stratum.map({0: "A", 1: "B"})).to_csv("bare.csv", index=False)
+    assert "strata and no weights" in refused("evaluate", "--scores", "bare.csv", "--out", "other")
+
+
+def test_one_case_chooses_no_threshold(smartai):
+    pd.DataFrame({"x": [1] + [0] * 99, "x_score": np.linspace(0.9, 0.1, 100)}).to_csv("scores.csv", index=False)
+    assert "too few cases to choose a threshold" in smartai("evaluate", "--scores", "scores.csv", "--out", "out").err
+    assert metrics("out").loc["x", "all", "all"].value[["npv", "alerts_per_1000"]].isna().all()
+
+
+def test_live_alerts_may_hide_in_an_unflagged_stratum(tmp_path):
+    sheet = review(hospital(14_000, 1), 200, 0).assign(_key=range(200))
+    sheet.to_csv(tmp_path / "sheet.csv", index=False)
+    scored = replace(of_scores(tmp_path / "sheet.csv", Settings(), 0.5), cutoffs=np.full((200, 1), 0.5))
+    moments = pd.DataFrame({"_key": scored.encounters.frame._key, "hours": 1.0, "_raw_x": scored.raw[:, 0]})
+    live = replay_metrics(with_moments(scored, moments))["x", "all", "all", "replay_ppv"]
+    batch = evaluate(scored)["x", "all", "all", "ppv"]
+    assert live.value == batch.value
+    assert live.low < batch.low - 0.2
 
 
 def test_a_file_with_no_scores_is_named(refused):

@@ -32,7 +32,7 @@ def test_a_gap_in_one_label_is_not_folded_away(smartai):
 
 def test_no_demographics_is_no_all_clear(smartai):
     said = findings(smartai, two_labels(18).drop(columns="sex"))
-    assert "Nothing could be checked" in said
+    assert "Nothing could be checked here" in said
     assert "Could not be checked by age; sex; race and ethnicity" in said
 
 
@@ -46,3 +46,7 @@ def test_enough_cases_can_rule_a_gap_out(smartai):
     rows = pd.DataFrame({"sex": ["F", "M"] * 10_000, "a": np.repeat([1, 1, 0, 0], [1800, 200, 400, 17_600])})
     rows["a_score"] = np.repeat([0.9, 0.1, 0.9, 0.1], [1800, 200, 400, 17_600])
     assert "Every comparison that could be made rules out a gap" in findings(smartai, rows)
+    rows.loc[1::4, "a_score"] = np.nan
+    said = findings(smartai, rows)
+    assert "Encounters more often have no score for: Male." in said
+    assert "rules out a gap" not in said

@@ -54,6 +54,40 @@ def test_the_training_file_exported_again_is_not_unseen(smartai, ids, export):
     assert "320 encounters that the model was fitted on are left out" in messages
 
 
+def test_a_deleted_row_does_not_shift_the_others_into_validation(smartai, refused):
+    train(smartai, noise(0), "run", "--arch", "svm")
+    split = pd.read_parquet("run/predictions.parquet")._split
+    shorter = noise(0).drop(150)
+    evaluate(smartai, respaced(shorter), "run")
+    assert overall("out")["x", "cases"] == shorter.x[split.drop(150) == "validation"].sum()
+    assert overall("out")["x", "encounters"] == (split.drop(150) == "validation").sum()
+    shorter.assign(text="Signed. " + shorter.text).to_csv("signed.csv", index=False)
+    assert "partly line up" in refused("evaluate", "--model", "run", "--notes", "signed.csv")
+
+
+@pytest.mark.parametrize("kept", ["notes", "patient and time"])
+def test_new_ids_and_more_text_do_not_hide_an_encounter(smartai, project, kept):
+    notes, encounters = pd.read_csv("notes.csv"), pd.read_csv("encounters.csv")
+    if kept == "notes":  # without times, the notes after the window count too
+        notes, encounters = notes.drop(columns="time"), encounters.drop(columns=["patient_id", "admit_time"])
+    else:
+        notes["text"] += " Electronically signed."
+    for name, table in (("n.csv", notes), ("e.csv", encounters)):
+        table.assign(encounter_id="new" + table.encounter_id).to_csv(name, index=False)
+    fitted = (pd.read_parquet("runs/cnn/predictions.parquet")._split != "validation").sum()
+    messages = smartai("evaluate", "--notes", "n.csv", "--encounters", "e.csv", "--no-replay").err
+    assert f"{fitted:,} encounters that the model was fitted on are left out" in messages
+
+
+def test_a_run_that_stored_no_text_prints_knows_its_exact_texts(smartai):
+    train(smartai, noise(0), "run", "--arch", "svm")
+    stored = pd.read_parquet("run/predictions.parquet")
+    stored.drop(columns=["_print", "_letters", "_note_prints"]).to_parquet("run/predictions.parquet")
+    encounters, messages = evaluate(smartai, noise(0).sample(frac=1, random_state=0), "run")
+    assert encounters == 80
+    assert "only by their ids and their exact text" in messages
+
+
 @pytest.mark.parametrize("ids", ["e", None])
 def test_another_sites_encounters_may_have_the_same_ids(smartai, ids):
     train(smartai, noise(0, ids), "run", "--arch", "svm")
@@ -97,6 +131,14 @@ def test_a_calibrations_rows_are_recognised_in_another_export(smartai):
     smartai("calibrate", "--model", "run", "--notes", "site.csv")
     evaluate(smartai, respaced(noise(1, "b")), "run")
     assert overall("out")["x", "brier"] == pytest.approx(overall("run/calibration")["x", "brier"])
+
+
+def test_a_calibrations_rows_are_judged_on_todays_notes(smartai, project):
+    smartai("calibrate", "--no-replay")
+    pd.read_csv("notes.csv").assign(text="Resting comfortably.").to_csv("other.csv", index=False)
+    smartai("evaluate", "--notes", "other.csv", "--encounters", "encounters.csv", "--no-replay", "--out", "out")
+    assert overall("runs/cnn/calibration")["alcohol", "sensitivity"] > 0.3
+    assert overall("out")["alcohol", "sensitivity"] == 0
 
 
 def visits(later_word):

@@ -92,3 +92,9 @@ def test_figures_without_a_replay_say_so(smartai, project):
     source.write_text(source.read_text().replace("notes.csv", "moved.csv"))
     assert "not replayed" in smartai("evaluate").err
     assert "not replayed" in Path("runs/cnn/evaluation/evaluation.html").read_text()
+
+
+def test_timed_notes_with_no_labels_are_refused(refused, project):
+    later = pd.read_csv("encounters.csv").query("admit_time >= '2020'")
+    later[["encounter_id", "admit_time"]].assign(alcohol="").to_csv("blank.csv", index=False)
+    assert "no encounter has both a score and a label" in refused("evaluate", "--encounters", "blank.csv")

@@ -16,10 +16,12 @@ from scipy.optimize import LinearConstraint, milp
 from scipy.special import expit
 
 from smartai import Settings
+from smartai.metrics.design import Design
 from smartai.metrics.estimate import Estimate, Rows
-from smartai.metrics.rates import FN, FP, RATES, TN, TP, clopper_pearson
+from smartai.metrics.rates import FN, FP, RATES, TN, TP, clopper_pearson, confusion
+from smartai.metrics.resampling import Bootstrap
 from smartai.reports.calibration import calibration_section
-from smartai.reports.numbers import Numbers
+from smartai.reports.number_format import NumberFormat
 from smartai.reports.page import Page
 from smartai.reports.performance import performance_section
 from smartai.reports.population import cohort_section
@@ -36,7 +38,7 @@ ERROR_DIGITS = {"fdr": 2, "fpr": 3, "for": 3, "fnr": 2}
 def estimate_of(cells, name):
     above, below = RATES[name]
     events, total = sum(cells[cell] for cell in above), sum(cells[cell] for cell in below)
-    rows = Rows(tuple(cells), tuple(above), tuple(cell for cell in below if cell not in above), True)
+    rows = Rows(tuple(cells), tuple(above), tuple(cell for cell in below if cell not in above), False)
     return Estimate(events / total if total else np.nan, *clopper_pearson(events, total), rows=rows)
 
 
@@ -50,7 +52,7 @@ def misses_given_away(numbers):
 
 
 def test_a_rate_gives_away_no_small_count_as_an_exact_one_does():
-    assert misses_given_away(Numbers()) == set(range(1, 11))
+    assert misses_given_away(NumberFormat()) == set(range(1, 11))
     assert misses_given_away(COARSE) == set()
 
 
@@ -217,3 +219,30 @@ def test_a_column_that_may_name_people_is_numbered(tmp_path):
     assert "Clinician" not in text
     assert "higher for Attending 2 than for Attending 1" in text
     assert "North" in text
+
+
+def test_no_verdict_fits_one_small_count_alone(tmp_path):
+    def findings(false_alerts):
+        rows = pd.DataFrame({"sex": ["F"] * 5000 + ["M"] * 20, "x": 0, "x_score": 0.1})
+        rows.loc[:199, ["x", "x_score"]] = 1, 0.9
+        rows.loc[200:229, "x_score"] = 0.9
+        rows.loc[5000 : 4999 + false_alerts, "x_score"] = 0.9
+        return tuple(report_of(rows, tmp_path, bias_section).xpath("//li/text()"))
+
+    said = [findings(count) for count in range(4)]
+    assert said[0] != said[3]
+    assert min(Counter(said).values()) == 2
+
+
+def test_returning_patients_do_not_show_whether_a_count_is_zero():
+    def shown(false_alerts):
+        truth, flags = np.zeros(120), (np.arange(120) < false_alerts) * 1.0
+        return COARSE.share(confusion(truth, flags, Design(Bootstrap(np.arange(120) % 90, 10))).rate("fpr"))
+
+    assert shown(0) == shown(1) == shown(2)
+
+
+def test_table_one_lists_no_tiny_group(tmp_path):
+    rows = random_cohort(0).query("race != ''")
+    page = report_of(pd.concat([rows, rows.head(7).assign(race="", x=1)]), tmp_path, cohort_section)
+    assert "Unknown" not in str(table_rows(page, "Patients by label"))

@@ -196,7 +196,7 @@ def test_no_row_helps_to_fit_its_own_flag():
         fitted_on.append(set(part.patients))
         return fit_decision(part, None, ThresholdPolicy(policy="fixed", value=len(fitted_on) / 10))
 
-    _, flags, cutoffs = cross_fit(sample, fit)
+    _, flags, cutoffs = cross_fit(sample, fit).outcome(scores, sample.groups)
     assert all(
         patient not in fitted_on[round(cutoff * 10) - 1]
         for patient, cutoff in zip(sample.patients, cutoffs, strict=True)
@@ -212,9 +212,9 @@ def test_mitigation_closes_a_gap_on_held_out_rows(mitigation):
     sample = Sample(scores, scores, truth, weights, np.arange(20_000), groups)
 
     def gap(kind):
-        flags = cross_fit(sample, lambda part: fit_mitigated(part, "isotonic", ThresholdPolicy(policy="youden"), kind))[
-            1
-        ]
+        youden = ThresholdPolicy(policy="youden")
+        held_out = cross_fit(sample, lambda part: fit_mitigated(part, "isotonic", youden, kind))
+        _, flags, _ = held_out.outcome(scores, groups)
         return abs(np.subtract(*(flags[(truth == 1) & (groups == name)].mean() for name in "ab")))
 
     assert gap(None) > 0.2

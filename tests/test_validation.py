@@ -132,7 +132,9 @@ def test_fairness_recipes_and_mitigation_on_request(smartai, refused, project):
     smartai("bias-report", "--config", ROOT / "fairness/recalibrate-by-race.toml", "--out", "b")
     assert ("any", "race_ethnicity", "Hispanic", "fnr_mitigated") in metrics("b").index
     assert Bundle("runs/cnn").calibration is None
-    smartai("calibrate", "--mitigate", "thresholds", "--mitigate-by", "sex")
+    shown = smartai("calibrate", "--mitigate", "thresholds", "--mitigate-by", "sex").out
+    for_men = Bundle("runs/cnn").calibration.decisions["alcohol"].groups["Male"].threshold
+    assert re.search(rf"Alcohol +by group.*Alcohol +Male +{for_men:.3g}", shown, re.S)
     Path("bare.csv").write_text("text\nheroin\n")
     assert "no column for 'sex'" in refused("screen", "bare.csv", "--model", "runs/cnn", "--out", "s.csv")
 

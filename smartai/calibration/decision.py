@@ -61,7 +61,7 @@ class Decision:
         cutoff = self.calibrator.inverse(self.threshold) if self.calibrator else self.threshold
         result = np.full(len(groups), cutoff)
         for name, own in self.groups.items():
-            result[groups == name] = own.cutoffs(groups[:1])[0]
+            result[groups == name] = own.cutoffs(np.array([name]))[0]
         return result
 
     def outcome(self, scores: Floats, groups: Array) -> Floats:
@@ -84,14 +84,18 @@ class Decision:
         )
 
 
+def lowest_threshold(policy: ThresholdPolicy, calibrated: bool) -> float:
+    """The default policy stays at or above the lowest risk worth an alert."""
+    return LOWEST_RISK if policy.policy == "f1" and calibrated else -np.inf
+
+
 def fit_threshold(policy: ThresholdPolicy, sample: Sample, calibrator: Calibrator | None) -> float:
-    """On what a live service would flag. The default policy stays at or above the lowest risk worth an alert."""
+    """On what a live service would flag."""
     peaks = calibrator(sample.peaks) if calibrator else sample.peaks
     threshold = choose_threshold(policy, sample.truth, peaks, sample.weights)
-    if policy.policy != "f1":
-        return threshold
-    if calibrator:
-        return max(threshold, LOWEST_RISK)
+    if calibrator or policy.policy != "f1":
+        return max(threshold, lowest_threshold(policy, calibrator is not None))
+    # Uncalibrated scores have that floor too, if a line can say where it lies.
     if peaks.min() < 0 or peaks.max() > 1:
         return threshold
     risk = fit_calibrator("logistic", sample.scores, sample.truth, sample.weights)
@@ -112,11 +116,22 @@ def patient_folds(sample: Sample, count: int, seed: int = 0) -> Array:
     return np.asarray(np.argsort(order)[patient] % count)
 
 
-def cross_fit(sample: Sample, fit: Callable[[Sample], Decision]) -> Floats:
-    """Each row's outcome under a decision fitted on other patients."""
+class HeldOut(NamedTuple):
+    """Each row's fold, and for each fold the decision that the other folds fitted."""
+
+    folds: Array
+    decisions: list[Decision]
+
+    def outcome(self, scores: Floats, groups: Array) -> Floats:
+        outcome = np.full((3, len(scores)), np.nan)
+        for fold, decision in enumerate(self.decisions):
+            rows = self.folds == fold
+            outcome[:, rows] = decision.outcome(scores[rows], groups[rows])
+        return outcome
+
+
+def cross_fit(sample: Sample, fit: Callable[[Sample], Decision]) -> HeldOut | None:
+    """None where the cases or the non-cases are all one patient's, and so cannot be held out."""
     folds = patient_folds(sample, FOLDS)
-    outcome = np.full((3, len(folds)), np.nan)
-    for rows in (folds == fold for fold in range(FOLDS)):
-        if rows.any() and (others := sample.take(~rows)).rarer:
-            outcome[:, rows] = fit(others).outcome(sample.scores[rows], sample.groups[rows])
-    return outcome
+    others = [sample.take(folds != fold) for fold in range(FOLDS)]
+    return HeldOut(folds, list(map(fit, others))) if all(part.rarer for part in others) else None

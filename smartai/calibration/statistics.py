@@ -124,5 +124,5 @@ def _observed_risk(truth: Floats, weights: Floats) -> Estimate:
     """Clopper-Pearson at the effective number of rows (Korn and Graubard's interval)."""
     share = float(np.average(truth, weights=weights))
     trials = weights.sum() ** 2 / (weights**2).sum()
-    rows = Rows.of_two_counts(int(truth.sum()), int((1 - truth).sum()), binomial=bool(np.ptp(weights) == 0))
+    rows = Rows.of_two_counts(int(truth.sum()), int((1 - truth).sum()), weighted=bool(np.ptp(weights) > 0))
     return Estimate(share, *clopper_pearson(share * trials, trials), rows=rows)

@@ -73,7 +73,13 @@ def choose_threshold(policy: ThresholdPolicy, truth: Floats, scores: Floats, wei
     else:
         allowed = 1000 * (true + false) / (true[-1] + false[-1]) <= target
     if not allowed.any():
-        raise InputError(f"No threshold meets the policy {policy.policy} = {target:g}. Choose an easier target.")
+        nearest = (
+            (true / (true + false)).max() if policy.policy == "ppv" else 1000 * (true + false)[0] / (true + false)[-1]
+        )
+        raise InputError(
+            f"No threshold meets the policy {policy.policy} = {target:g}; the nearest is {nearest:.3g}. "
+            "Choose an easier target."
+        )
     return float(thresholds[np.flatnonzero(allowed)[-1]])
 
 

@@ -28,7 +28,7 @@ def run(
     from smartai.cli.cohorts import announced, scored_cohort, write_results
     from smartai.cli.terminal import print_table
     from smartai.reports.findings import summary
-    from smartai.reports.numbers import Numbers
+    from smartai.reports.number_format import NumberFormat
     from smartai.reports.subgroups import error_table, group_names
     from smartai.reports.validation_pages import bias_page
     from smartai.validation.calibrating import try_mitigation
@@ -45,15 +45,15 @@ def run(
     trained, scored = scored_cohort(settings, model, notes, encounters, scores, threshold, out)
     if trained and settings.fairness.mitigate:
         scored = RunNotes(trained, scored).with_replay()  # as `calibrate` would fit the thresholds
-    scored = announced(scored).reportable()
-    bias, mitigated = audit_bias(scored), try_mitigation(scored)
+    scored = announced(scored)
+    bias, mitigated = audit_bias(scored), try_mitigation(scored.reportable())
     metrics = dict(bias.metrics)
     for stage, result in zip(("unmitigated", "mitigated"), mitigated or (), strict=False):
         metrics |= {
             (label, by, group, f"{name}_{stage}"): value for (label, by, group, name), value in result.metrics.items()
         }
     page = bias_page(scored, bias, mitigated)
-    names = group_names(scored, bias, Numbers())
+    names = group_names(scored, bias, NumberFormat())
     for label in bias.audit.groups:
         print_table(error_table(label, names))
     print(*summary(names), "", sep="\n")

@@ -48,12 +48,12 @@ def run(
     from smartai.cli.terminal import print_table
     from smartai.progress import log
     from smartai.reports.calibration import calibration_table
-    from smartai.reports.numbers import Numbers
+    from smartai.reports.number_format import NumberFormat
     from smartai.reports.performance import threshold_tables
     from smartai.reports.validation_pages import calibration_page
     from smartai.validation.calibrating import calibrate
     from smartai.validation.evaluation import evaluate
-    from smartai.validation.missing import with_missing_counted
+    from smartai.validation.missing import with_missing_counted, with_scope_stated
     from smartai.validation.replay import replay_metrics
     from smartai.validation.run_notes import RunNotes
     from smartai.validation.run_scores import raw_of_run
@@ -70,12 +70,12 @@ def run(
         raw = RunNotes(trained, raw).with_replay()
     # Only the option changes a model: the setting asks reports to try mitigation out.
     scored = calibrate(trained, with_missing_counted(raw), settings.fairness.mitigate if mitigate else None)
-    scored = scored.noting("Every figure is cross-fitted by patient, in five folds.")
+    scored = with_scope_stated(scored).noting("Every figure is cross-fitted by patient, in five folds.")
     for notice in scored.notices:
         log.warning(notice)
     metrics = evaluate(scored) | replay_metrics(scored)
-    print_table(calibration_table(scored, metrics, Numbers()))
-    for table in threshold_tables(scored, metrics, Numbers()):
+    print_table(calibration_table(scored, metrics, NumberFormat()))
+    for table in threshold_tables(scored, metrics, NumberFormat()):
         print_table(table)
     if trained.folder != trained.bundle.folder:
         write_results(trained.folder / "calibration", "calibration", calibration_page(scored, metrics), metrics)

@@ -12,7 +12,7 @@ from smartai.table_files import write_table
 from smartai.validation.challenging import challenging_metrics
 from smartai.validation.cohort_tables import reach_metrics
 from smartai.validation.evaluation import Metrics, metrics_frame
-from smartai.validation.missing import with_missing_counted
+from smartai.validation.missing import with_missing_counted, with_scope_stated
 from smartai.validation.replay import replay_metrics
 from smartai.validation.run_notes import RunNotes
 from smartai.validation.run_scores import of_run
@@ -54,7 +54,7 @@ def scored_cohort(
 
 def announced(scored: Scored) -> Scored:
     """The cohort with what it lacks counted, after telling the user all that its figures depend on."""
-    scored = with_missing_counted(scored)
+    scored = with_scope_stated(with_missing_counted(scored))
     scored.reportable()
     for notice in scored.notices:
         log.warning(notice)

@@ -22,7 +22,7 @@ def run(
     from smartai.cli.terminal import print_table
     from smartai.metrics.estimate import Estimate
     from smartai.progress import log
-    from smartai.reports.numbers import written
+    from smartai.reports.number_format import written
     from smartai.reports.page import Table
     from smartai.table_files import check_table_path, write_table
     from smartai.validation.comparison import compare

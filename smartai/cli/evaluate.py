@@ -22,7 +22,7 @@ def run(
 
     from smartai.cli.cohorts import announced, deployment_metrics, scored_cohort, write_results
     from smartai.cli.terminal import print_table
-    from smartai.reports.numbers import Numbers
+    from smartai.reports.number_format import NumberFormat
     from smartai.reports.performance import discrimination_table, threshold_tables
     from smartai.reports.validation_pages import evaluation_page
     from smartai.training.splits import admitted_from
@@ -39,7 +39,7 @@ def run(
     scored = announced(scored)
     metrics = evaluate(scored) | deployment_metrics(scored, trained)
     page = evaluation_page(scored, metrics)
-    print_table(discrimination_table(scored, metrics, Numbers()))
-    for table in threshold_tables(scored, metrics, Numbers()):
+    print_table(discrimination_table(scored, metrics, NumberFormat()))
+    for table in threshold_tables(scored, metrics, NumberFormat()):
         print_table(table)
     write_results(out or (trained.folder if trained else Path()) / "evaluation", "evaluation", page, metrics)

@@ -36,7 +36,7 @@ def run(
     from smartai.cli.terminal import print_table
     from smartai.explain import Explainer
     from smartai.reports.explanations import NO_CONCEPTS, decision_table, encounter_sections, sample_section
-    from smartai.reports.numbers import Numbers
+    from smartai.reports.number_format import NumberFormat
     from smartai.reports.page import Page, Table
     from smartai.schema import SYNTHETIC_NOTICE
     from smartai.screening import Screener
@@ -55,14 +55,18 @@ def run(
     notices = [SYNTHETIC_NOTICE] * trained.card.synthetic
     if encounter is None:
         if not new_data:
-            seen = trained.overlap(with_identities(cohort, {}))
+            seen = trained.overlap(with_identities(cohort))
             cohort = cohort.take((seen.splits == "validation").nonzero()[0])
             if not len(cohort.encounters):
                 raise InputError(f"{settings.notes}: has none of the run's validation cohort. Name it with --notes.")
         sample = explainer.sample(cohort, n or DEFAULT_SAMPLE)
         name, weights = "sample", sample.top()
         page = Page(
-            "Explanation", trained.name, [sample_section(sample, Numbers())], notices, describes=screener.description
+            "Explanation",
+            trained.name,
+            [sample_section(sample, NumberFormat())],
+            notices,
+            describes=screener.description,
         )
         weights = weights.merge(sample.fit, on="label")
     else:

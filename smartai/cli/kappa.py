@@ -23,7 +23,7 @@ def run(
     from smartai.metrics.agreement import cohens_kappa
     from smartai.metrics.design import Design
     from smartai.metrics.resampling import Bootstrap
-    from smartai.reports.numbers import written
+    from smartai.reports.number_format import written
     from smartai.reports.page import Table
     from smartai.tasks import TASKS
 

@@ -35,7 +35,7 @@ def run(
     behind = RunNotes(trained, scored)
     scored = announced(behind.with_replay() if replay else scored)
     labelled, explanation = scored.reportable(), None
-    bias = audit_bias(labelled)
+    bias = audit_bias(scored)
     metrics = bias.metrics | deployment_metrics(scored, trained)
     try:
         if explain:

@@ -123,8 +123,7 @@ class Cohort:
         row, note = pairs["row"].to_numpy(), pairs["note"].to_numpy()
         earlier = (admitted[source[note]] < admitted[row]) & (self.notes["filed"].to_numpy()[note] <= until[row])
         seen = earlier | (source[note] == row)
-        notes = self.notes.iloc[note[seen]].assign(encounter=row[seen])
-        notes.loc[earlier[seen], "hours"] = np.nan  # they count from another admission
+        notes = self.notes.iloc[note[seen]].assign(encounter=row[seen], borrowed=earlier[seen])
         notes = notes.sort_values(["encounter", "filed"], kind="stable", ignore_index=True)
         return replace(self, notes=notes, pooled=True)
 

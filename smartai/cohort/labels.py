@@ -78,6 +78,11 @@ def read_weights(encounters: Sheet) -> Floats:
     """Sampling weights; 1 where the table has none."""
     weights = encounters.number("weight", 0)
     if np.isnan(weights).all():
+        if "stratum" in encounters and encounters.text("stratum").str.fullmatch("[A-Z]").all():
+            raise InputError(
+                f"{encounters.name}: has a review sheet's strata and no weights, without which every figure would be "
+                "wrong. Put its column 'weight' back or, if every row counts once, remove 'stratum'."
+            )
         return np.ones(len(encounters))
     encounters.refuse(~(weights > 0), "weight", "is not a sampling weight", "Give each row one above 0.")
     if "stratum" not in encounters and _like_body_weight(encounters, weights):

@@ -5,20 +5,23 @@ from typing import NamedTuple
 import numpy as np
 
 from smartai.cohort.cohort import Cohort
-from smartai.cohort.text_store import text_buffers
+from smartai.cohort.text_store import bounds_of, text_buffers
 from smartai.compiled import kernel
 from smartai.schema import Array
 
 _FNV_PRIME = 1099511628211
+# A shorter note is too likely to be written again, word for word, for another patient.
+_FEWEST_LETTERS = 80
 # For each byte, the ASCII letter or digit that it is, in lower case, or else 0. Other bytes differ by encoding.
 _FOLDED = np.array([ord(chr(byte).lower()) if bytes([byte]).isalnum() else 0 for byte in range(256)], np.uint64)
 
 
 class TextPrints(NamedTuple):
-    """For each encounter: a hash of its letters and digits, and how many there are."""
+    """For each encounter: a hash of its letters and digits, how many there are, and the hashes of its longer notes."""
 
     hashes: Array
     letters: Array
+    note_hashes: list[Array]
 
 
 @kernel
@@ -38,9 +41,12 @@ def _note_prints(data: Array, bounds: Array, folded: Array) -> tuple[Array, Arra
 def text_prints(cohort: Cohort) -> TextPrints:
     """The notes' hashes are added up, so their order plays no part either."""
     hashes, letters = np.zeros(len(cohort.encounters), np.int64), np.zeros(len(cohort.encounters), np.int64)
+    by_encounter = []
     for batch in cohort.batches():
         note_hashes, note_letters = _note_prints(*text_buffers(batch.texts), _FOLDED)
         encounter = batch.notes["encounter"].to_numpy()
         np.add.at(hashes, encounter, note_hashes.view(np.int64))
         np.add.at(letters, encounter, note_letters)
-    return TextPrints(hashes, letters)
+        long = note_letters >= _FEWEST_LETTERS
+        by_encounter += np.split(note_hashes.view(np.int64)[long], bounds_of(long)[batch.bounds[1:-1]])
+    return TextPrints(hashes, letters, by_encounter)

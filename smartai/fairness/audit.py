@@ -67,7 +67,7 @@ def reference_group(grouping: Grouping, chosen: Mapping[str, str]) -> str:
 
 def _verdict(gap: Gap, adjusted_p: float) -> Verdict:
     _, low, high, *_ = gap.difference
-    if low > 0 or high < 0:
+    if (low > 0 or high < 0) and gap.p < 0.05:
         return "supported" if adjusted_p < 0.05 else "suggestive"
     if gap.fewest_patients >= FEWEST_TO_CLEAR and max(-low, high) <= MATERIAL_GAP[gap.rate]:
         return "none"

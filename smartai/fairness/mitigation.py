@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 
 from smartai.calibration.calibrators import Method, fit_calibrator
-from smartai.calibration.decision import FEWEST_CASES, Decision, Sample, fit_decision, fit_threshold
-from smartai.calibration.thresholds import LOWEST_RISK, choose_threshold
+from smartai.calibration.decision import FEWEST_CASES, Decision, Sample, fit_decision, fit_threshold, lowest_threshold
+from smartai.calibration.thresholds import choose_threshold
 from smartai.config import ThresholdPolicy
 
 Mitigation = Literal["recalibrate", "thresholds"]
@@ -22,7 +22,7 @@ def fit_mitigated(
         return pooled
     samples = {name: sample.take(sample.groups == name) for name in sorted(set(sample.groups))}
     samples = {name: own for name, own in samples.items() if own.rarer >= FEWEST_CASES}
-    lowest = LOWEST_RISK if policy.policy == "f1" and method else -np.inf
+    lowest = lowest_threshold(policy, calibrated=method is not None)
     if mitigation == "recalibrate":
         calibrator = fit_calibrator(method or "logistic", sample.scores, sample.truth, sample.weights)
         own_calibrators = {

@@ -19,6 +19,10 @@ from smartai.schema import Array, Floats
 
 # Holding a small stratum's total fixed understates its spread. The unseen rows make up for a few such, not for many.
 _SMALL_STRATUM, _MOST_SMALL_STRATA = 10, 12
+# Each use of chance has a stream of its own, so that asking for one figure changes no other.
+_STRATUM_SIZES, _UNSEEN_WEIGHTS, _UNANSWERED_LABELS, _UNSEEN_SCORES = range(4)
+# Of the cells TP, FP, FN and TN, those that a model gets right.
+_RIGHT = (True, False, False, True)
 
 
 class Strata(NamedTuple):
@@ -47,7 +51,7 @@ class UnseenCells(NamedTuple):
     @property
     def right_or_wrong(self) -> Floats:
         """The two rows that a model gets right, or else the two that it gets wrong."""
-        return np.asarray(self.weights * (self.heads[:, None] == [True, False, False, True]))
+        return np.asarray(self.weights * (self.heads[:, None] == _RIGHT))
 
 
 class Unseen(NamedTuple):
@@ -85,7 +89,7 @@ class Design:
         by_stratum = sparse.csr_array((weights, (of_row, np.arange(len(of_row)))), dtype=np.float32)[fixed]
         # Weights that were scaled down still stand for one encounter each, or more.
         lightest = weights[weights > 0].min(initial=1)
-        random = self._random(0)
+        random = self._random(_STRATUM_SIZES)
         for block in self.bootstrap.blocks():
             # A stratum's size was counted, not sampled. It varies only as it would in another cohort as large.
             sizes = lightest * random.gamma(by_stratum.sum(axis=1) / lightest, size=(len(block), len(fixed)))
@@ -108,7 +112,7 @@ class Design:
         heaviest_flagged = heaviest
         if self.strata is not None:
             heaviest_flagged = weights[self.strata.flaggable | flagged].max(initial=0)
-        random = self._random(1, stream)
+        random = self._random(_UNSEEN_WEIGHTS, stream)
         by_cell = np.array([heaviest_flagged, heaviest_flagged, heaviest, heaviest])
         sizes = random.standard_exponential((self.bootstrap.replicates, 4))
         return UnseenCells(sizes * by_cell, by_cell, random.random(len(sizes)) < 0.5)
@@ -118,16 +122,17 @@ class Design:
         rows = np.flatnonzero(unanswered_rows(self.strata, truth) & scored)
         shape = (self.bootstrap.replicates, len(rows))
         weights = self.strata.weights[rows] if self.strata else np.zeros(0)
-        all_cases = self._random(2).integers(2, size=(shape[0], 1)).astype(float)
+        all_cases = self._random(_UNANSWERED_LABELS).integers(2, size=(shape[0], 1)).astype(float)
         return Unseen(*(np.broadcast_to(part, shape) for part in (rows, all_cases, weights)))
 
     def unseen(self, truth: Floats, scored: Array) -> Unseen:
         """For figures made from scores: a row of either label that scores like a case, and like a non-case."""
-        random = self._random(3)
+        random = self._random(_UNSEEN_SCORES)
         weights = self.weights(truth)
         # Rows are taken in their patients' order, so that the order of a file changes nothing.
         order = np.argsort(self.bootstrap.patient, kind="stable")
         answered = order[(scored & ~np.isnan(truth))[order]]
+        # In the order TP, FP, FN, TN: the first two score like a case, and the first and third are one.
         like = []
         for label in (1, 1, 0, 0):
             rows = answered[truth[answered] == label]

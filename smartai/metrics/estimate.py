@@ -13,19 +13,20 @@ _MOST_UNDEFINED = 0.5
 class Rows(NamedTuple):
     """The rows behind a share, unweighted: the cells TP, FP, FN and TN, and which of them are its two parts.
 
-    A sensitivity's `event_cells` are TP alone, and its `other_cells` FN. `binomial` says that the share and its
-    interval follow from these counts, with no part for weights or returning patients.
+    A sensitivity's `event_cells` are TP alone, and its `other_cells` FN. `repeats` is the most that returning
+    patients could raise the share's variance. It does not depend on the events, and so gives none away.
     """
 
     cells: tuple[int, ...]
     event_cells: tuple[int, ...]
     other_cells: tuple[int, ...]
-    binomial: bool
+    weighted: bool
+    repeats: float = 1.0
 
     @classmethod
-    def of_two_counts(cls, events: int, others: int, binomial: bool) -> "Rows":
+    def of_two_counts(cls, events: int, others: int, weighted: bool) -> "Rows":
         """As a prevalence: the events are cases, and nobody is flagged."""
-        return cls((0, 0, events, others), (0, 2), (1, 3), binomial)
+        return cls((0, 0, events, others), (0, 2), (1, 3), weighted)
 
     @property
     def events(self) -> int:

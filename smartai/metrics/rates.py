@@ -127,8 +127,7 @@ class Confusion:
 
     def _rows(self, events: list[int], all_cells: list[int]) -> Rows:
         others = tuple(cell for cell in all_cells if cell not in events)
-        binomial = not self.weighted and self._design_effect(events, all_cells) == 1
-        return Rows(tuple(self.rows.tolist()), tuple(events), others, binomial)
+        return Rows(tuple(self.rows.tolist()), tuple(events), others, self.weighted, self._design_effect([], all_cells))
 
     def rate(self, name: str) -> Estimate:
         """With Clopper-Pearson's interval or, under sampling weights, that of the replicates."""

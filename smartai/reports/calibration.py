@@ -3,7 +3,7 @@
 from smartai.calibration.statistics import DECILES, RiskBand, risk_bands
 from smartai.metrics.estimate import Estimate
 from smartai.reports import figures
-from smartai.reports.numbers import NOT_ESTIMABLE, Numbers, p_value, written
+from smartai.reports.number_format import NOT_ESTIMABLE, NumberFormat, p_value, written
 from smartai.reports.page import Block, Folded, Section, Table, title_of
 from smartai.reports.performance import drawable_labels, overall
 from smartai.schema import Floats
@@ -25,7 +25,7 @@ def _stages(scored: Scored, label: str) -> dict[str, str]:
     return {"Before": "_before", "After": ""} if label in scored.calibrated else {"As scored": ""}
 
 
-def calibration_table(scored: Scored, metrics: Metrics, numbers: Numbers) -> Table:
+def calibration_table(scored: Scored, metrics: Metrics, numbers: NumberFormat) -> Table:
     rows = [
         [
             title_of(label),
@@ -43,14 +43,14 @@ def calibration_table(scored: Scored, metrics: Metrics, numbers: Numbers) -> Tab
     )
 
 
-def _shown_bands(scored: Scored, column: int, risks: Floats, numbers: Numbers) -> list[RiskBand]:
+def _shown_bands(scored: Scored, column: int, risks: Floats, numbers: NumberFormat) -> list[RiskBand]:
     percentiles = DECILES if numbers.exact else _FINER_AT_THE_TOP
     bands = risk_bands(scored.truth[:, column], risks, scored.label_weights(column), percentiles, numbers.fewest)
     shown = [(band, numbers.share(band.observed)) for band in bands]
     return [band._replace(observed=observed) for band, observed in shown if isinstance(observed, Estimate)]
 
 
-def calibration_section(scored: Scored, metrics: Metrics, numbers: Numbers) -> list[Section]:
+def calibration_section(scored: Scored, metrics: Metrics, numbers: NumberFormat) -> list[Section]:
     if not scored.probabilities or not (drawable := drawable_labels(scored, metrics, numbers)):
         return []
     panels, rows = {}, list[list[str]]()

@@ -7,7 +7,7 @@ import pandas as pd
 
 from smartai.concept_extraction.highlight import CONCEPT_COLOUR, SUBSTANCE_COLOUR, Mark, highlight
 from smartai.reports import figures
-from smartai.reports.numbers import Numbers
+from smartai.reports.number_format import NumberFormat
 from smartai.reports.page import Block, Folded, Markup, Section, Table, title_of
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ _COLOURS = "Orange raises the score, and blue lowers it."
 _WORTH_MARKING = 0.03
 
 
-def sample_section(explanation: "SampleExplanation", numbers: Numbers) -> Section:
+def sample_section(explanation: "SampleExplanation", numbers: NumberFormat) -> Section:
     top = explanation.top()
     panels = {
         label: (list(top["name"][top["label"] == label]), list(top["weight"][top["label"] == label]))

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from smartai.calibration.statistics import RiskBand
 from smartai.metrics.estimate import Estimate
 from smartai.metrics.ranking import Curve
-from smartai.reports.numbers import Limits, Shown
+from smartai.reports.number_format import Limits, Shown
 from smartai.reports.page import Markup, title_of
 
 COLOURS = (
@@ -102,13 +102,15 @@ def discrimination(
     if probabilities:
         caption += " Decision curve: net benefit as a share of cases; dotted lines flag everyone."
     if not whole:
-        caption += " Only points that rest on enough patients are drawn, and the lines just join them."
+        caption += " Only a few points, from rounded counts, are drawn, so the curves stop short of their ends."
     canvas = Canvas()
     with canvas.panels(3 + probabilities, 3.1, caption) as axes:
         for number, (label, ranked) in enumerate(curves.items()):
             _, true, false = _thinned(ranked)
             cases, others = true[-1], false[-1]
             style = {"color": colour(number), "lw": 1.6 if whole else 0.7, "marker": "" if whole else "o", "ms": 4}
+            if not whole:  # a line to the last point, where everyone is flagged, would be made up
+                true, false = true[:-1], false[:-1]
             axes[0].plot(np.r_[0, false / others], np.r_[0, true / cases], label=title_of(label), **style)
             precision = true / (true + false)
             scores = decided[label].scores

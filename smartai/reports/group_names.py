@@ -6,7 +6,7 @@ from functools import cached_property
 from smartai.cohort.tables import column_key
 from smartai.fairness.audit import Grouping
 from smartai.fairness.groups import STANDARD
-from smartai.reports.numbers import Numbers
+from smartai.reports.number_format import NumberFormat
 from smartai.reports.page import title_of
 from smartai.validation.evaluation import ALL, Bias
 
@@ -24,7 +24,7 @@ class GroupNames:
     """`named` are the further columns whose values the site has allowed on a page that is passed around."""
 
     bias: Bias
-    numbers: Numbers
+    numbers: NumberFormat
     named: list[str]
 
     def _may_name_people(self, grouping: Grouping) -> bool:
@@ -43,7 +43,8 @@ class GroupNames:
         return aliases
 
     def _encounters(self, group: Group) -> int:
-        return max((int(matrices[group].rows.sum()) for matrices in self.bias.audit.groups.values()), default=0)
+        by_label = self.bias.audit.groups.values()
+        return max((int(matrices[group].rows.sum()) for matrices in by_label if group in matrices), default=0)
 
     def is_listed(self, group: Group) -> bool:
         """A row for a tiny group would say that someone is in it, which with the totals can settle a count of 1."""

@@ -3,11 +3,11 @@
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from smartai.bundle import Bundle
-from smartai.reports.numbers import Numbers
+from smartai.reports.number_format import NumberFormat
 from smartai.reports.page import Section, Table, title_of
 
 
-def model_card(bundle: Bundle, numbers: Numbers) -> Section:
+def model_card(bundle: Bundle, numbers: NumberFormat) -> Section:
     # This makes plain text, which the page then escapes.
     environment = Environment(loader=PackageLoader("smartai.reports"), undefined=StrictUndefined)
     environment.filters |= {"count": numbers.count, "title": title_of}

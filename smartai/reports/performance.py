@@ -4,12 +4,12 @@ import numpy as np
 
 from smartai.metrics.estimate import UNDEFINED, Estimate
 from smartai.reports import figures
-from smartai.reports.numbers import Numbers, written
+from smartai.reports.number_format import NumberFormat, written
 from smartai.reports.page import Block, Folded, Section, Table, title_of
 from smartai.validation.evaluation import ALL, MACRO, Metrics, matrix_at, rates_of
+from smartai.validation.replay import LIVE
 from smartai.validation.scored import Scored
 
-LIVE = "replay_"
 _CUTOFFS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
 _AVERAGES = {
     "f1_mean_positive": "Mean of the labels' F1 on the positive class",
@@ -43,7 +43,7 @@ def patients_behind(scored: Scored, metrics: Metrics, label: str, group: tuple[s
     return min(found.events + found.others, cleared.events + cleared.others)
 
 
-def drawable_labels(scored: Scored, metrics: Metrics, numbers: Numbers) -> dict[str, int]:
+def drawable_labels(scored: Scored, metrics: Metrics, numbers: NumberFormat) -> dict[str, int]:
     return {
         label: column
         for column, label in enumerate(scored.labels)
@@ -51,7 +51,7 @@ def drawable_labels(scored: Scored, metrics: Metrics, numbers: Numbers) -> dict[
     }
 
 
-def discrimination_table(scored: Scored, metrics: Metrics, numbers: Numbers) -> Table:
+def discrimination_table(scored: Scored, metrics: Metrics, numbers: NumberFormat) -> Table:
     behind = {label: patients_behind(scored, metrics, label) for label in scored.labels}
 
     def areas(label: str, rests_on: int) -> list[str]:
@@ -68,7 +68,13 @@ def discrimination_table(scored: Scored, metrics: Metrics, numbers: Numbers) -> 
     return Table(["Label", "Encounters", "Cases", "AUROC", "AUPRC"], rows)
 
 
-def _threshold_table(scored: Scored, metrics: Metrics, numbers: Numbers, prefix: str, caption: str) -> Table:
+def _threshold(scored: Scored, label: str) -> str:
+    if label in scored.thresholds_by_group:
+        return "by group"
+    return f"{scored.thresholds[label]:.3g}" if label in scored.thresholds else ""
+
+
+def _threshold_table(scored: Scored, metrics: Metrics, numbers: NumberFormat, prefix: str, caption: str) -> Table:
     digits = {"sensitivity": 2, "specificity": 3, "ppv": 2, "npv": 3}
     names = ["Label", "Threshold", "Sensitivity", "Specificity", "PPV", "NPV", "F1"]
     names += ["Needed to evaluate", "Alerts per 1,000"]
@@ -77,7 +83,7 @@ def _threshold_table(scored: Scored, metrics: Metrics, numbers: Numbers, prefix:
         rows.append(
             [
                 title_of(label),
-                f"{scored.thresholds[label]:.3g}" if label in scored.thresholds else "",
+                _threshold(scored, label),
                 *(numbers.rate(overall(metrics, label, prefix + name), digits[name]) for name in digits),
                 written(numbers.f1(overall(metrics, label, f"{prefix}f1"))),
                 numbers.one_in(overall(metrics, label, f"{prefix}ppv")),
@@ -90,16 +96,25 @@ def _threshold_table(scored: Scored, metrics: Metrics, numbers: Numbers, prefix:
     return Table(names, rows, caption)
 
 
-def threshold_tables(scored: Scored, metrics: Metrics, numbers: Numbers) -> list[Table]:
-    if not is_replayed(metrics):
-        return [_threshold_table(scored, metrics, numbers, "", "At the threshold")]
-    return [
-        _threshold_table(scored, metrics, numbers, LIVE, "At the threshold, live: every alert raised as notes arrive"),
-        _threshold_table(scored, metrics, numbers, "", "At the threshold, in a batch: one score for the whole chart"),
-    ]
+def threshold_tables(scored: Scored, metrics: Metrics, numbers: NumberFormat) -> list[Table]:
+    captions = {"": "At the threshold"}
+    if is_replayed(metrics):
+        captions = {
+            LIVE: "At the threshold, live: every alert raised as notes arrive",
+            "": "At the threshold, in a batch: one score for the whole chart",
+        }
+    tables = [_threshold_table(scored, metrics, numbers, prefix, caption) for prefix, caption in captions.items()]
+    if scored.thresholds_by_group and numbers.exact:  # a group may be a clinician
+        rows = [
+            [title_of(label), group, f"{threshold:.3g}"]
+            for label, thresholds in scored.thresholds_by_group.items()
+            for group, threshold in [*thresholds.items(), ("Any other", scored.thresholds[label])]
+        ]
+        tables.append(Table(["Label", "Group", "Threshold"], rows, "Thresholds by group", words=2))
+    return tables
 
 
-def _cutoff_table(scored: Scored, drawable: dict[str, int], numbers: Numbers) -> Table:
+def _cutoff_table(scored: Scored, drawable: dict[str, int], numbers: NumberFormat) -> Table:
     cells = ["TP", "FP", "FN", "TN"] if numbers.exact else []
     rows: list[list[str]] = []
     for label, column in drawable.items():
@@ -123,14 +138,14 @@ def _cutoff_table(scored: Scored, drawable: dict[str, int], numbers: Numbers) ->
     return Table(["Cut-off", *cells, "Sensitivity", "Specificity", "PPV", "Alerts per 1,000"], rows)
 
 
-def _averages_table(metrics: Metrics, numbers: Numbers) -> Table:
+def _averages_table(metrics: Metrics, numbers: NumberFormat) -> Table:
     rows = [["Every label right (exact match)", numbers.rate(overall(metrics, ALL, "exact_match"), 3)]]
     if numbers.exact:  # these mix every label's cells, so they cannot be worked out from rounded counts
         rows += [[title, numbers.rate(overall(metrics, ALL, name), 3)] for name, title in _AVERAGES.items()]
     return Table(["Figure", "Value"], rows)
 
 
-def performance_section(scored: Scored, metrics: Metrics, numbers: Numbers) -> Section:
+def performance_section(scored: Scored, metrics: Metrics, numbers: NumberFormat) -> Section:
     scored = scored.reportable()
     drawable = drawable_labels(scored, metrics, numbers)
     ranked, decided = (
@@ -147,7 +162,9 @@ def performance_section(scored: Scored, metrics: Metrics, numbers: Numbers) -> S
             "allow for cases that the sample may have missed. Counts of encounters and cases are of sampled charts."
         )
     blocks: list[Block] = [discrimination_table(scored, metrics, numbers)]
-    if drawable:
+    if not numbers.exact:
+        ranked = {label: curve for label, curve in ranked.items() if len(curve.scores) > 1}
+    if ranked:
         blocks.append(figures.discrimination(ranked, decided, scored.probabilities, numbers.exact))
     blocks += [
         *threshold_tables(scored, metrics, numbers),

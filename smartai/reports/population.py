@@ -6,7 +6,7 @@ from operator import attrgetter
 import numpy as np
 
 from smartai.metrics.estimate import Estimate
-from smartai.reports.numbers import WITHHELD, Numbers, p_value
+from smartai.reports.number_format import WITHHELD, NumberFormat, p_value
 from smartai.reports.page import Block, Folded, Section, Table, title_of
 from smartai.reports.performance import overall
 from smartai.schema import Array
@@ -27,7 +27,7 @@ def _patients(cell: Estimate | Quartiles) -> int:
     return cell.rows.events if cell.rows else 0
 
 
-def _cell(cell: Estimate | Quartiles, numbers: Numbers, with_share: bool) -> str:
+def _cell(cell: Estimate | Quartiles, numbers: NumberFormat, with_share: bool) -> str:
     if isinstance(cell, Quartiles):
         if cell.rows < numbers.fewest:
             return WITHHELD
@@ -38,9 +38,9 @@ def _cell(cell: Estimate | Quartiles, numbers: Numbers, with_share: bool) -> str
     return count
 
 
-def _rows_of_one_characteristic(levels: list[Characteristic], numbers: Numbers) -> list[list[str]]:
+def _rows_of_one_characteristic(levels: list[Characteristic], numbers: NumberFormat) -> list[list[str]]:
     # A row would say that someone is in it, which with the totals can settle a count of 1.
-    levels = [level for level in levels if sum(map(_patients, level.cells)) >= numbers.fewest]
+    levels = [level for level in levels if level.patients >= numbers.fewest]
     # Shares of a column that has a hidden count would invite subtraction.
     columns = zip(*(level.cells for level in levels), strict=True)
     with_shares = [min(map(_patients, column)) >= numbers.fewest for column in columns]
@@ -54,7 +54,7 @@ def _rows_of_one_characteristic(levels: list[Characteristic], numbers: Numbers) 
     return rows
 
 
-def _table(scored: Scored, columns: dict[str, Array], numbers: Numbers, caption: str) -> list[Block]:
+def _table(scored: Scored, columns: dict[str, Array], numbers: NumberFormat, caption: str) -> list[Block]:
     columns = {name: mask for name, mask in columns.items() if mask.sum() >= max(numbers.fewest, 1)}
     if not columns:
         return []
@@ -74,7 +74,7 @@ def _columns_already_told(scored: Scored) -> dict[str, Array]:
     return cases | {"all labelled": scored.screened}
 
 
-def _unscreened_blocks(scored: Scored, metrics: Metrics, numbers: Numbers) -> list[Block]:
+def _unscreened_blocks(scored: Scored, metrics: Metrics, numbers: NumberFormat) -> list[Block]:
     if not has_unscreened(scored) or (~scored.screened).sum() < numbers.fewest:
         return []
     rows = []
@@ -89,10 +89,12 @@ def _unscreened_blocks(scored: Scored, metrics: Metrics, numbers: Numbers) -> li
     ]
 
 
-def cohort_section(scored: Scored, metrics: Metrics, numbers: Numbers) -> Section:
+def cohort_section(scored: Scored, metrics: Metrics, numbers: NumberFormat) -> Section:
     # Like every figure, the tables leave out encounters with no score. The top of the page counts those.
     scored = scored.take(np.flatnonzero(~np.isnan(scored.raw).all(axis=1)))
     key = "Cells hold a count and share, or a median and quartiles."
+    if scored.strata is not None:
+        key += " Counts are of sampled charts, and shares are weighted."
     if numbers.exact:
         columns = label_columns(scored)
         key += " Tests are chi-square and Kruskal-Wallis."

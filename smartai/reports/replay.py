@@ -1,19 +1,20 @@
 """The section on how a live service's alerts come and go."""
 
 from smartai.metrics.estimate import Estimate
-from smartai.reports.numbers import Numbers
+from smartai.reports.number_format import NumberFormat
 from smartai.reports.page import Section, Table, title_of
-from smartai.reports.performance import LIVE, is_replayed, overall
+from smartai.reports.performance import is_replayed, overall
 from smartai.validation.evaluation import Metrics
+from smartai.validation.replay import LIVE
 from smartai.validation.scored import Scored
 
 
-def _withdrawn(share: Estimate, numbers: Numbers) -> str:
+def _withdrawn(share: Estimate, numbers: NumberFormat) -> str:
     """Where counts are rounded, the share would round the alerts a second way, and the two would narrow each other."""
     return numbers.rate(share) if numbers.exact or share.rows is None else numbers.count(share.rows.events)
 
 
-def replay_section(scored: Scored, metrics: Metrics, numbers: Numbers) -> list[Section]:
+def replay_section(scored: Scored, metrics: Metrics, numbers: NumberFormat) -> list[Section]:
     if not is_replayed(metrics):
         return []
     rows = []

@@ -3,7 +3,7 @@
 Hiding a count is not enough. A rate with its exact interval gives both of its counts, and a total less the other rows
 gives the hidden one. Rounding every count is not enough either, as rounded sums of the same cells narrow each other.
 
-So the page tells just four things about a group, each rounded: its encounters, cases, alerts and true positives.
+So at a threshold, the page tells four things about a group, each rounded: encounters, cases, alerts and true positives.
 None is a sum of the others, and every rate is worked out anew from them. With 203 cases and 172 true positives, the
 page knows 205 and 170: from 31 to 39 were missed, and its sensitivity is 170 / 205, with an interval that holds for
 all of those.
@@ -19,7 +19,7 @@ import numpy as np
 from smartai.metrics.estimate import Estimate, Rows
 from smartai.metrics.ranking import Curve, curve
 from smartai.metrics.rates import clopper_pearson
-from smartai.reports.numbers import Limits, Numbers, Shown
+from smartai.reports.number_format import Limits, NumberFormat, Shown
 from smartai.schema import Floats
 
 ROUNDED_TO = 5
@@ -51,6 +51,13 @@ def _rounded_up(share: float) -> float:
     return round(float(np.ceil(share / step) * step), 9)
 
 
+def _widest_interval(events: _Known, others: _Known, repeats: float) -> tuple[float, float]:
+    """It holds the Clopper-Pearson interval of every pair of counts that the page allows."""
+    low, _ = clopper_pearson(events.least / repeats, (events.least + others.most) / repeats)
+    _, high = clopper_pearson(events.most / repeats, (events.most + others.least) / repeats)
+    return low, high
+
+
 def _with_odds_times(share: float, factor: float) -> float:
     return share * factor / (share * factor + 1 - share)
 
@@ -64,7 +71,7 @@ def _step_beyond(estimate: Estimate) -> Limits | None:
     return None
 
 
-class SmallCellSuppression(Numbers):
+class SmallCellSuppression(NumberFormat):
     exact = False
 
     def __init__(self, smallest: int) -> None:
@@ -93,26 +100,30 @@ class SmallCellSuppression(Numbers):
         events, others = self._known(rows, rows.event_cells), self._known(rows, rows.other_cells)
         if self._known(rows, rows.event_cells + rows.other_cells).least < self.fewest:
             return None
-        low = clopper_pearson(events.least, events.least + others.most)[0]
-        high = clopper_pearson(events.most, events.most + others.least)[1]
+        # Rounded up to a half, the effect says nothing of who returned.
+        repeats = np.ceil(2 * rows.repeats) / 2
         if events.nearest is None or others.nearest is None or min(events.least, others.least) < self.smallest:
-            if not rows.binomial:
-                return _step_beyond(estimate)
-            if high - low > _WIDEST_WORTH_SHOWING:
-                return None
-            # An end that rests on a small count says only that the count is small, so it is left off.
-            lowest = None if events.least < self.smallest and low < 1 - high else round(1 - _rounded_up(1 - low), 9)
-            highest = None if others.least < self.smallest and low >= 1 - high else _rounded_up(high)
-            return Limits(lowest, highest)
-        if rows.binomial:
-            return Estimate(events.nearest / (events.nearest + others.nearest), low, high)
-        # Weights and returning patients shape this interval, so it is moved as the rounding moves the counts' odds.
-        odds = events.nearest / others.nearest, events.least / others.most, events.most / others.least
-        value, low, high = (
-            _with_odds_times(share, new * rows.others / rows.events)
-            for share, new in zip(estimate[:3], odds, strict=True)
+            return _step_beyond(estimate) if rows.weighted else self._limits(events, others, repeats)
+        if not rows.weighted:
+            value = events.nearest / (events.nearest + others.nearest)
+            return Estimate(value, *_widest_interval(events, others, repeats))
+        # Weights shape this interval, so it is moved as far as the rounding moves the counts' odds.
+        true_odds = rows.events / rows.others
+        return Estimate(
+            _with_odds_times(estimate.value, events.nearest / others.nearest / true_odds),
+            _with_odds_times(estimate.low, events.least / others.most / true_odds),
+            _with_odds_times(estimate.high, events.most / others.least / true_odds),
         )
-        return Estimate(value, low, high)
+
+    def _limits(self, events: _Known, others: _Known, repeats: float) -> Limits | None:
+        low, high = _widest_interval(events, others, repeats)
+        if high - low > _WIDEST_WORTH_SHOWING:
+            return None
+        limits = Limits(round(1 - _rounded_up(1 - low), 9), _rounded_up(high))
+        # An end that rests on a small count says only that the count is small, so it is left off.
+        if low < 1 - high:
+            return limits._replace(low=None) if events.least < self.smallest else limits
+        return limits._replace(high=None) if others.least < self.smallest else limits
 
     def f1(self, estimate: Estimate) -> Shown:
         """By way of the share TP / (TP + FP + FN), which is F1 / (2 - F1)."""
@@ -129,22 +140,24 @@ class SmallCellSuppression(Numbers):
         """A few points from rounded counts. Each step of a whole curve is one patient."""
         weighted, rows = curve(truth, scores, weights), curve(truth, scores, np.ones(len(truth)))
         cases, others = rows.true_positives, rows.false_positives
-        shown = np.minimum.reduce([cases, cases[-1] - cases, others, others[-1] - others]) >= self.fewest
-        apart = max(self.fewest, cases[-1] / _MOST_CURVE_POINTS)
+        least_cases = rounded(cases[-1]) - _SLACK  # where the points stop must not tell more of the total
+        apart = max(self.fewest, least_cases / _MOST_CURVE_POINTS)
         points: list[int] = []
-        for point in np.flatnonzero(shown).tolist():
+        for point in np.flatnonzero(np.minimum(cases, least_cases - cases) >= self.fewest).tolist():
             if not points or cases[point] - cases[points[-1]] >= apart:
                 points.append(point)
         points.append(len(cases) - 1)
         cases, others = cases[points], others[points]
         told_cases = np.array([rounded(count) for count in cases])
         told_others = np.array([rounded(count) for count in cases + others]) - told_cases
+        # Each row counts at the mean weight of its kind above the point, or at the lightest if there is none.
+        false_weights = np.where(
+            others > 0, weighted.false_positives[points] / np.maximum(others, 1), weights[weights > 0].min()
+        )
         return Curve(
-            weighted.scores[points],
-            weighted.true_positives[points] * told_cases / cases,
-            weighted.false_positives[points] * told_others / others,
+            weighted.scores[points], weighted.true_positives[points] / cases * told_cases, false_weights * told_others
         )
 
 
-def numbers_to_share(smallest: int) -> Numbers:
-    return SmallCellSuppression(smallest) if smallest > 1 else Numbers()
+def numbers_to_share(smallest: int) -> NumberFormat:
+    return SmallCellSuppression(smallest) if smallest > 1 else NumberFormat()

@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from smartai.cohort.demographics import race_ethnicity_groups
 from smartai.fairness.audit import ERROR_RATES, FEWEST_TO_CLEAR, FEWEST_TO_FIND, Gap
 from smartai.metrics.estimate import UNDEFINED, Estimate
 from smartai.metrics.rates import difference_of
 from smartai.reports import figures
-from smartai.reports.findings import label_findings, summary
+from smartai.reports.findings import label_findings, shown_rates, summary, told_gaps
 from smartai.reports.group_names import Group, GroupNames, grouping_title
-from smartai.reports.numbers import Numbers, Shown, written
+from smartai.reports.number_format import NumberFormat, Shown, written
 from smartai.reports.page import Block, Bullets, Folded, Section, Table, title_of
 from smartai.reports.performance import patients_behind
 from smartai.validation.evaluation import ALL, Bias
@@ -25,7 +27,7 @@ _FROM_SCORES = {
 }
 
 
-def group_names(scored: Scored, bias: Bias, numbers: Numbers) -> GroupNames:
+def group_names(scored: Scored, bias: Bias, numbers: NumberFormat) -> GroupNames:
     return GroupNames(bias, numbers, scored.settings.fairness.named_in_report)
 
 
@@ -54,10 +56,7 @@ def error_table(label: str, names: GroupNames) -> Table:
 def _shown_difference(gap: Gap, names: GroupNames) -> Shown:
     if names.numbers.exact:
         return gap.difference
-    ours, theirs = (
-        names.numbers.share(names.bias.metrics[gap.label, gap.by, group, gap.rate])
-        for group in (gap.group, gap.reference)
-    )
+    ours, theirs = shown_rates(gap, names)
     return difference_of(ours, theirs) if isinstance(ours, Estimate) and isinstance(theirs, Estimate) else None
 
 
@@ -104,7 +103,7 @@ def _label_blocks(scored: Scored, label: str, names: GroupNames) -> list[Block]:
     ]
 
 
-def bias_section(scored: Scored, bias: Bias, numbers: Numbers) -> Section:
+def bias_section(scored: Scored, bias: Bias, numbers: NumberFormat) -> Section:
     labels = sorted(bias.audit.groups, key=lambda label: label != ANY)
     if not labels:
         return Section("Subgroups", ["Every label is switched off."])
@@ -119,7 +118,7 @@ def bias_section(scored: Scored, bias: Bias, numbers: Numbers) -> Section:
     if names.aliases and not numbers.exact:
         text += " The groups of a column that may name people are numbered. The bias report has the key."
     blocks: list[Block] = [Bullets(summary(names)), text, *_label_blocks(scored, labels[0], names)]
-    with_gap = {gap.label for gap in bias.audit.gaps if gap.verdict == "supported"}
+    with_gap = {gap.label for gap in told_gaps(names) if gap.verdict == "supported"}
     blocks += [Folded(title_of(label), _label_blocks(scored, label, names), label in with_gap) for label in labels[1:]]
     if names.aliases and numbers.exact:
         key = [[alias, group[1]] for group, alias in names.aliases.items()]
@@ -132,13 +131,15 @@ def _cost_of_mitigation(label: str, before: Bias, after: Bias) -> str:
         after.metrics[label, ALL, ALL, name].value - before.metrics[label, ALL, ALL, name].value
         for name in ("alerts_per_1000", "ppv", "fnr")
     )
+    if np.isnan([alerts, ppv, fnr]).any():
+        return "The cost for the whole cohort is not estimable."
     return (
         f"The cost for the whole cohort: {alerts:+z.1f} alerts per 1,000, PPV {100 * ppv:+z.1f} points, and "
         f"false-negative rate {100 * fnr:+z.1f} points."
     )
 
 
-def mitigation_section(scored: Scored, before: Bias, after: Bias, numbers: Numbers) -> Section:
+def mitigation_section(scored: Scored, before: Bias, after: Bias, numbers: NumberFormat) -> Section:
     fairness, names, blocks = scored.settings.fairness, group_names(scored, after, numbers), list[Block]()
     titles = [f"{name} {stage}" for name in ("FNR", "FPR", "PPV", "Alerts per 1,000") for stage in ("before", "after")]
     for label in after.audit.groups:

@@ -6,10 +6,9 @@ from smartai.bundle import Bundle
 from smartai.reports.calibration import calibration_section
 from smartai.reports.explanations import sample_section
 from smartai.reports.model_card import model_card
-from smartai.reports.numbers import Numbers, written
+from smartai.reports.number_format import NumberFormat, written
 from smartai.reports.page import Page, Section, Table, title_of
 from smartai.reports.performance import (
-    LIVE,
     is_replayed,
     overall,
     patients_behind,
@@ -22,17 +21,18 @@ from smartai.reports.small_counts import ROUNDED_TO, numbers_to_share
 from smartai.reports.subgroups import bias_section, mitigation_section
 from smartai.validation.challenging import SUBSET
 from smartai.validation.evaluation import ALL, MACRO, Bias, Metrics
-from smartai.validation.scored import Scored
+from smartai.validation.replay import LIVE
+from smartai.validation.scored import ANY, Scored
 
 if TYPE_CHECKING:
     from smartai.explain.explainer import SampleExplanation
 
 
 def _scope(label: str) -> str:
-    return {MACRO: "mean of labels", "any": "any label"}.get(label, title_of(label).lower())
+    return {MACRO: "mean of labels", ANY: "any label"}.get(label, title_of(label).lower())
 
 
-def _tiles(scored: Scored, metrics: Metrics, numbers: Numbers) -> list[tuple[str, str, str]]:
+def _tiles(scored: Scored, metrics: Metrics, numbers: NumberFormat) -> list[tuple[str, str, str]]:
     """The workload is the live service's, wherever there is a replay to show it."""
     if not (outcomes := list(scored.outcomes())):
         return []
@@ -41,7 +41,7 @@ def _tiles(scored: Scored, metrics: Metrics, numbers: Numbers) -> list[tuple[str
         ranked, rests_on = MACRO, min(behind.values())
     else:
         ranked, rests_on = max(behind.items(), key=lambda item: item[1])
-    flagged = "any" if "any" in outcomes else ranked if ranked in outcomes else outcomes[-1]
+    flagged = ANY if ANY in outcomes else ranked if ranked in outcomes else outcomes[-1]
     prefix = LIVE if is_replayed(metrics) else ""
 
     def tile(title: str, text: str, remark: str = "") -> tuple[str, str, str]:
@@ -64,7 +64,7 @@ def _tiles(scored: Scored, metrics: Metrics, numbers: Numbers) -> list[tuple[str
     ]
 
 
-def _page(title: str, scored: Scored, metrics: Metrics, numbers: Numbers, sections: list[Section]) -> Page:
+def _page(title: str, scored: Scored, metrics: Metrics, numbers: NumberFormat, sections: list[Section]) -> Page:
     subtitle = f"{scored.name}: {numbers.count(scored.counted.sum())} labelled encounters"
     notices = [notice.worded(numbers.count) for notice in scored.notices]
     if not numbers.exact:
@@ -77,7 +77,7 @@ def _page(title: str, scored: Scored, metrics: Metrics, numbers: Numbers, sectio
     return Page(title, subtitle, sections, notices, _tiles(scored, metrics, numbers), scored.description)
 
 
-def challenging_section(scored: Scored, metrics: Metrics, numbers: Numbers) -> list[Section]:
+def challenging_section(scored: Scored, metrics: Metrics, numbers: NumberFormat) -> list[Section]:
     rows = []
     for label in scored.labels:
         if (label, *SUBSET, "encounters") in metrics:
@@ -95,7 +95,7 @@ def challenging_section(scored: Scored, metrics: Metrics, numbers: Numbers) -> l
     return [Section("Challenging subset", ["Only notes that hold a trigger word.", table])] if rows else []
 
 
-def _evaluation_sections(scored: Scored, metrics: Metrics, numbers: Numbers) -> list[Section]:
+def _evaluation_sections(scored: Scored, metrics: Metrics, numbers: NumberFormat) -> list[Section]:
     return [
         performance_section(scored, metrics, numbers),
         *challenging_section(scored, metrics, numbers),
@@ -104,18 +104,20 @@ def _evaluation_sections(scored: Scored, metrics: Metrics, numbers: Numbers) -> 
 
 
 def evaluation_page(scored: Scored, metrics: Metrics) -> Page:
-    numbers = Numbers()
+    numbers = NumberFormat()
     sections = [*_evaluation_sections(scored, metrics, numbers), cohort_section(scored, metrics, numbers)]
     return _page("Evaluation", scored, metrics, numbers, sections + replay_section(scored, metrics, numbers))
 
 
 def calibration_page(scored: Scored, metrics: Metrics) -> Page:
-    numbers = Numbers()
+    numbers = NumberFormat()
     thresholds = Section("Thresholds", threshold_tables(scored, metrics, numbers))
     return _page("Calibration", scored, metrics, numbers, [*calibration_section(scored, metrics, numbers), thresholds])
 
 
-def _bias_sections(scored: Scored, bias: Bias, mitigated: tuple[Bias, Bias] | None, numbers: Numbers) -> list[Section]:
+def _bias_sections(
+    scored: Scored, bias: Bias, mitigated: tuple[Bias, Bias] | None, numbers: NumberFormat
+) -> list[Section]:
     return [
         bias_section(scored, bias, numbers),
         *([mitigation_section(scored, *mitigated, numbers)] if mitigated else []),
@@ -123,7 +125,9 @@ def _bias_sections(scored: Scored, bias: Bias, mitigated: tuple[Bias, Bias] | No
 
 
 def bias_page(scored: Scored, bias: Bias, mitigated: tuple[Bias, Bias] | None) -> Page:
-    return _page("Bias report", scored, bias.metrics, Numbers(), _bias_sections(scored, bias, mitigated, Numbers()))
+    return _page(
+        "Bias report", scored, bias.metrics, NumberFormat(), _bias_sections(scored, bias, mitigated, NumberFormat())
+    )
 
 
 def full_report(

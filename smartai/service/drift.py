@@ -10,8 +10,9 @@ from smartai.bundle import Calibration
 from smartai.config import Settings
 from smartai.schema import Floats
 from smartai.screening import calibration_groups
+from smartai.validation.cross_fitted import GROUP, WEIGHT
 from smartai.validation.run_scores import raw_of_run
-from smartai.validation.runs import GROUP, WEIGHT, Run, values_of
+from smartai.validation.runs import Run, values_of
 
 FEWEST_FOR_DRIFT = 30
 # Many encounters tie, and rounding must not part them: log odds this close are the same score.

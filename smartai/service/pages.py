@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
-from smartai.reports.numbers import Numbers, p_value
+from smartai.reports.number_format import NumberFormat, p_value
 from smartai.reports.page import Page, Section, Table, title_of
 from smartai.schema import SYNTHETIC_NOTICE
 from smartai.service import alerts
@@ -107,7 +107,7 @@ def worklist_page(service: Service, session: Session, number: int) -> str:
 
 
 def monitoring_page(service: Service, state: State, session: Session | None) -> str:
-    numbers, notices = Numbers(), _notices(service)
+    numbers, notices = NumberFormat(), _notices(service)
     if state.silence > 60 * service.settings.service.silence_minutes:
         notices.append(f"No message has arrived for {_elapsed(state.silence)}. Check the feed.")
     tiles = [("Feed silent for", _elapsed(state.silence), "")]

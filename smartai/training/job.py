@@ -208,7 +208,7 @@ def prepare_job(settings: Settings, out: Path) -> Job:
     auxiliary = coded(cohort.encounters, code_groups("auxiliary")) if settings.train.aux else truth[:, :0]
     split, overlap = split_encounters(cohort.encounters, truth, settings)
     if earlier:
-        seen = earlier.overlap(with_identities(cohort, dict(zip(labels, truth.T, strict=True))))
+        seen = earlier.overlap(with_identities(cohort, labels, truth))
         split = after_earlier_run(split, seen, patient_keys(cohort.encounters), settings.train)
     job = Job(settings, task, labels, cohort, truth, auxiliary, split, overlap, window, out.parent / CACHE, earlier)
     require_cases(job)

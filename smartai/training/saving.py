@@ -10,6 +10,7 @@ import pandas as pd
 
 from smartai.bundle import Card
 from smartai.calibration.decision import Sample, fit_threshold
+from smartai.cohort.labels import patient_keys
 from smartai.config import ThresholdPolicy
 from smartai.errors import InputError
 from smartai.metrics.design import answer_weights
@@ -37,12 +38,19 @@ def save_fit(job: Job, fit: Fit, folder: Path, folds: pd.DataFrame | None = None
     selection = job.rows(SELECTION)
     if not len(selection := selection[~np.isnan(raw[selection]).any(axis=1)]):
         raise InputError("The model gave no readable answer on the selection split. Try another model.")
-    thresholds, policy = {}, ThresholdPolicy()
+    thresholds, policy, patients = {}, ThresholdPolicy(), patient_keys(job.cohort.encounters)
     strata = read_strata(job.cohort.encounters, job.truth, whole=True)
     for i, label in enumerate(job.labels):
         rows = selection[~np.isnan(job.truth[selection, i])]
         scores, weights = raw[rows, i], answer_weights(strata, job.truth[:, i])[rows]
-        sample = Sample(scores, scores, job.truth[rows, i], weights, patients=rows, groups=np.zeros(len(rows)))
+        sample = Sample(
+            scores=scores,
+            peaks=scores,
+            truth=job.truth[rows, i],
+            weights=weights,
+            patients=patients[rows],
+            groups=np.zeros(len(rows)),
+        )
         thresholds[label] = fit_threshold(policy, sample, calibrator=None)
     train = job.settings.train
     training = {
@@ -55,6 +63,7 @@ def save_fit(job: Job, fit: Fit, folder: Path, folds: pd.DataFrame | None = None
         **dict.fromkeys(("tokens", "truncated", "leaking_notes"), 0),
         "timed": bool(job.cohort.notes["hours"].notna().any()),
         "notes_arrive_over_time": bool(job.units[0].ends_a_partial_chart.any()),
+        "rows_in_their_own_time": train.validate_from is not None,
         "threshold_policy": policy.policy,
         "reading": job.cohort.summary(),
         **fit.facts,
@@ -71,7 +80,7 @@ def save_fit(job: Job, fit: Fit, folder: Path, folds: pd.DataFrame | None = None
         training=training,
     )
     tables = {FOLDS: folds, WEIGHTS: feature_ranking(job, fit.weights) if fit.weights else None}
-    encounters = with_identities(job.cohort, dict(zip(job.labels, job.truth.T, strict=True)))
+    encounters = with_identities(job.cohort, job.labels, job.truth)
     encounters = encounters.assign(**{SPLIT: job.split}, **columns_of("raw", job.labels, raw))
     predictions = replace(job.cohort.encounters, frame=encounters)
     save_run(folder, card, fit.model, predictions, job.settings, tables, job.earlier)

@@ -2,51 +2,63 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from smartai.bundle import Calibration
 from smartai.calibration.calibrators import Method
-from smartai.calibration.decision import FEWEST_CASES, FEWEST_FOR_ISOTONIC, Decision, cross_fit
+from smartai.calibration.decision import FEWEST_CASES, FEWEST_FOR_ISOTONIC, Decision, HeldOut, cross_fit
 from smartai.config import ThresholdPolicy
 from smartai.errors import InputError, suggestion
 from smartai.fairness.groups import group_of
 from smartai.fairness.mitigation import Mitigation, fit_mitigated
 from smartai.screening import calibration_groups
+from smartai.validation.cross_fitted import calibration_record
 from smartai.validation.evaluation import Bias, audit_bias
-from smartai.validation.overlap import SPLIT, identities
-from smartai.validation.runs import GROUP, WEIGHT, Run, columns_of
+from smartai.validation.runs import Run
 from smartai.validation.scored import OUTCOME, Scored
+
+
+class Refit(NamedTuple):
+    """The cohort with cross-fitted scores and flags, and for each label that had enough cases, its decisions."""
+
+    scored: Scored
+    decisions: dict[str, Decision]
+    held_out: dict[str, HeldOut]
 
 
 def refit(
     scored: Scored, policies: dict[str, ThresholdPolicy], method: Method | None, mitigation: Mitigation | None
-) -> tuple[Scored, dict[str, Decision]]:
-    """Decisions fitted on every row, and the cohort with cross-fitted scores and flags.
-
-    A label with too few cases is left as it was.
-    """
+) -> Refit:
+    """A label with too few cases is left as it was."""
     fairness = scored.settings.fairness
     groups = (
         group_of(scored.encounters, fairness.mitigate_by, fairness.age_bands)
         if mitigation
         else np.zeros(len(scored.raw))
     )
-    outcome, decisions = np.array([getattr(scored, part) for part in OUTCOME]), {}
+    outcome, decisions, held_out = np.array([getattr(scored, part) for part in OUTCOME]), {}, {}
     for i, label in enumerate(scored.labels):
         rows, sample = scored.sample(label, groups)
-        if sample.rarer >= FEWEST_CASES:
-            used: Method | None = "logistic" if method and sample.rarer < FEWEST_FOR_ISOTONIC else method
-            fit = partial(fit_mitigated, method=used, policy=policies[label], mitigation=mitigation)
-            try:
-                decisions[label] = fit(sample)
-                outcome[:, :, i] = decisions[label].outcome(scored.raw[:, i], groups)
-                outcome[:, rows, i] = cross_fit(sample, fit)
-            except InputError as error:
-                raise InputError(f"{label}: {error}") from None
-    thresholds = scored.thresholds | {label: decision.threshold for label, decision in decisions.items()}
-    calibrated = tuple(label for label, decision in decisions.items() if decision.calibrator)
-    return replace(scored, thresholds=thresholds, calibrated=calibrated).with_outcome(outcome), decisions
+        if sample.rarer < FEWEST_CASES:
+            continue
+        used: Method | None = "logistic" if method and sample.rarer < FEWEST_FOR_ISOTONIC else method
+        fit = partial(fit_mitigated, method=used, policy=policies[label], mitigation=mitigation)
+        try:
+            decisions[label], crossed = fit(sample), cross_fit(sample, fit)
+        except InputError as error:
+            raise InputError(f"{label}: {error}") from None
+        if crossed is None:
+            raise InputError(
+                f"{label}: the cases are all one patient's, so none can be held out. Give more with --notes."
+            )
+        outcome[:, :, i] = decisions[label].outcome(scored.raw[:, i], groups)
+        outcome[:, rows, i] = crossed.outcome(sample.scores, sample.groups)
+        folds = np.full(len(scored.raw), -1)
+        folds[rows] = crossed.folds
+        held_out[label] = crossed._replace(folds=folds)
+    return Refit(scored.under(decisions).with_outcome(outcome), decisions, held_out)
 
 
 def policies_of(scored: Scored) -> dict[str, ThresholdPolicy]:
@@ -59,7 +71,7 @@ def policies_of(scored: Scored) -> dict[str, ThresholdPolicy]:
 def calibrate(run: Run, scored: Scored, mitigation: Mitigation | None) -> Scored:
     """Fit and store the run's calibration. Returns the cross-fitted cohort."""
     settings, policies = scored.settings, policies_of(scored)
-    result, fitted = refit(scored, policies, settings.calibration.method, mitigation)
+    result, fitted, held_out = refit(scored, policies, settings.calibration.method, mitigation)
     cases = {label: scored.sample(label)[1].rarer for label in scored.labels}
     if not fitted:
         counts = ", ".join(f"{label} has {count}" for label, count in cases.items())
@@ -91,12 +103,8 @@ def calibrate(run: Run, scored: Scored, mitigation: Mitigation | None) -> Scored
     }
     by = settings.fairness.mitigate_by if mitigation else None
     calibration = Calibration(decisions, by, settings.fairness.age_bands, facts)
-    rows = identities(scored.encounters.frame).drop(columns=SPLIT, errors="ignore")
-    for part in ("raw", *OUTCOME):
-        rows = rows.assign(**columns_of(part, scored.labels, getattr(result, part)))
-    # With these, the service can tell how the cohort scores under the calibration itself.
-    rows = rows.assign(**{WEIGHT: scored.weights, GROUP: calibration_groups(calibration, scored.encounters)})
-    run.save_calibration(calibration, rows)
+    groups = calibration_groups(calibration, scored.encounters)
+    run.save_calibration(calibration, calibration_record(scored, groups, held_out))
     return replace(result, description=run.bundle.description).noting(*remarks)
 
 
@@ -108,5 +116,5 @@ def try_mitigation(scored: Scored) -> tuple[Bias, Bias] | None:
     if mitigation == "recalibrate" and not scored.probabilities:
         raise InputError(f"{scored.name}: the scores are not probabilities. Use --mitigate thresholds.")
     method = scored.settings.calibration.method if scored.probabilities else None
-    before, after = (audit_bias(refit(scored, policies, method, kind)[0]) for kind in (None, mitigation))
+    before, after = (audit_bias(refit(scored, policies, method, kind).scored) for kind in (None, mitigation))
     return before, after

@@ -30,10 +30,11 @@ class Quartiles(NamedTuple):
 
 @dataclass(frozen=True)
 class Characteristic:
-    """For each column of the table, a share or quartiles."""
+    """For each column of the table, a share or quartiles. `patients` are those of all the columns who have it."""
 
     name: str
     level: str
+    patients: int
     cells: Sequence[Estimate | Quartiles]
     p: float = np.nan
 
@@ -81,7 +82,7 @@ def characteristics(scored: Scored, masks: list[Array]) -> list[Characteristic]:
 
     def share(member: Array, known: Array) -> Estimate:
         rows = Rows.of_two_counts(
-            int((known & member).sum()), int((known & ~member).sum()), binomial=scored.strata is None
+            int((known & member).sum()), int((known & ~member).sum()), weighted=scored.strata is not None
         )
         return Estimate(ratio(weights[known & member].sum(), weights[known].sum()), rows=rows)
 
@@ -94,20 +95,26 @@ def characteristics(scored: Scored, masks: list[Array]) -> list[Characteristic]:
     for name, values in numeric.items():
         if (known := listed & ~np.isnan(values)).any():
             cells = [_quartiles(values[mask & known], weights[mask & known]) for mask in masks]
-            rows.append(Characteristic(name, "", cells, kruskal_wallis(values[known], column[known], weights[known])))
+            rows.append(
+                Characteristic(
+                    name, "", known.sum(), cells, kruskal_wallis(values[known], column[known], weights[known])
+                )
+            )
     for by in ("sex", "race_ethnicity", *(name for name in _OTHER_COLUMNS if name in encounters)):
         groups = group_of(encounters, by, bands)
         p = chi_square(groups[listed], column[listed], weights[listed])
         levels = in_order(groups[listed], bands)
         rows += [
-            Characteristic(by, level, shares(groups == level, listed), p) for level in levels if levels != ["Unknown"]
+            Characteristic(by, level, (listed & (groups == level)).sum(), shares(groups == level, listed), p)
+            for level in levels
+            if levels != ["Unknown"]
         ]
     if "icd_codes" in encounters:
         has = coded(encounters, {name: code_groups("auxiliary")[name] for name in _CODED_ROWS})
         for name, values in zip(_CODED_ROWS, has.T, strict=True):
             if (values[known := listed & ~np.isnan(values)] == 1).any():
                 p = chi_square(values[known], column[known], weights[known])
-                rows.append(Characteristic(name, "", shares(values == 1, known), p))
+                rows.append(Characteristic(name, "", (values[known] == 1).sum(), shares(values == 1, known), p))
     return rows
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from smartai.calibration.statistics import calibration_statistics
 from smartai.calibration.thresholds import flag
-from smartai.fairness.audit import Audit, Grouping, audit
+from smartai.fairness.audit import FEWEST_TO_FIND, Audit, Grouping, audit
 from smartai.fairness.groups import STANDARD, group_of, in_order
 from smartai.metrics.estimate import Estimate, from_replicates
 from smartai.metrics.ranking import resampled_areas
@@ -17,6 +17,7 @@ from smartai.schema import METRIC_COLUMNS, Array, Floats
 from smartai.validation.scored import Scored
 
 ALL, MACRO = "all", "macro"
+_MATERIAL_GAP_IN_UNSCORED = 0.05
 # By label, grouping, group and metric.
 Metrics = dict[tuple[str, str, str, str], Estimate]
 
@@ -111,10 +112,27 @@ class Bias:
     groupings: list[Grouping]
     audit: Audit
     metrics: Metrics
+    more_often_unscored: list[tuple[str, str]]
+
+
+def _more_often_unscored(scored: Scored) -> list[tuple[str, str]]:
+    """The groups that a lack of scores falls on, which is a gap that no error rate shows."""
+    unscored = np.asarray((~np.isnan(scored.truth) & np.isnan(scored.raw)).any(axis=1))
+    groups = []
+    for grouping in groupings_of(scored) if unscored.any() else ():
+        for name in grouping.names:
+            members = scored.screened & (grouping.of_row == name)
+            others = scored.screened & ~members
+            if unscored[members].sum() >= FEWEST_TO_FIND and others.any():
+                ours, theirs = (np.average(unscored[rows], weights=scored.weights[rows]) for rows in (members, others))
+                if ours - theirs > _MATERIAL_GAP_IN_UNSCORED:
+                    groups.append((grouping.by, name))
+    return groups
 
 
 def audit_bias(scored: Scored) -> Bias:
     """Rates, gaps, discrimination and calibration in every subgroup."""
+    more_often_unscored = _more_often_unscored(scored)
     scored = scored.reportable()
     groupings = groupings_of(scored)
     result = audit(scored.outcomes(), scored.design, groupings, scored.settings.fairness.reference)
@@ -132,7 +150,7 @@ def audit_bias(scored: Scored) -> Bias:
                 if scored.probabilities:
                     found |= calibration_of(scored, i, scored.scores, mask)
                 metrics |= {(label, grouping.by, group, name): value for name, value in found.items()}
-    return Bias(groupings, result, metrics)
+    return Bias(groupings, result, metrics, more_often_unscored)
 
 
 def matrix_at(scored: Scored, column: int, cutoff: float) -> Confusion:

@@ -6,25 +6,28 @@ import numpy as np
 
 from smartai.errors import InputError
 from smartai.metrics.design import unanswered_rows
-from smartai.schema import Floats
 from smartai.validation.notices import Notice
-from smartai.validation.scored import Scored
+from smartai.validation.scored import ANY, Scored
 
 # Past this share of the cohort, or of its flags, in strata with no answer, a label's figures would be guesses.
 _MOST_UNANSWERED = 0.1
 
 
-def unscored_notices(labels: list[str], truth: Floats, raw: Floats) -> list[Notice]:
+def _unscored_notices(scored: Scored) -> list[Notice]:
+    labels, truth, raw = scored.labels, scored.truth, scored.raw
     unscored = np.isnan(raw)
     if not unscored.any():
         return []
     rows = int(unscored.any(axis=1).sum())
     which = "have no score" if (unscored == unscored[:, :1]).all() else "lack a score for some label"
     notices = [Notice(rows, " of ", len(raw), f" encounters {which}, and the figures leave them out.")]
+    share = np.average(unscored.any(axis=1), weights=scored.weights)
+    if scored.strata is not None and share > _MOST_UNANSWERED:
+        notices.append(Notice(f"By weight, they are about {round(share, 1):.0%} of the cohort."))
     for i, label in enumerate(labels):
         cases = truth[:, i] == 1
         if lost := int((cases & unscored[:, i]).sum()):
-            warning = " cases are among them. No flag finds those, so the true sensitivity is lower than is shown."
+            warning = " cases are among them. Counted as missed, they would make the sensitivity lower than is shown."
             notices.append(Notice(f"{label}: ", lost, " of the ", int(cases.sum()), warning))
     return notices
 
@@ -60,7 +63,22 @@ def _with_blank_answers_counted(scored: Scored) -> Scored:
 
 def with_missing_counted(scored: Scored) -> Scored:
     """The cohort, with these counts ahead of its other notices."""
-    counted = replace(scored, notices=()).noting(*unscored_notices(scored.labels, scored.truth, scored.raw))
+    counted = replace(scored, notices=()).noting(*_unscored_notices(scored))
     if scored.strata is not None:
         counted = _with_blank_answers_counted(counted)
     return counted.noting(*scored.notices)
+
+
+def with_scope_stated(scored: Scored) -> Scored:
+    """The cohort, with what `any` leaves out and why a sample's intervals may be wide."""
+    outcomes = scored.outcomes()
+    left_out = [label for label in scored.labels if label not in outcomes or np.isnan(outcomes[label][0]).all()]
+    if left_out and ANY in outcomes and ANY not in scored.labels:
+        scored = scored.noting(f"“Any” leaves out the labels that are off or have no answers: {', '.join(left_out)}.")
+    strata = scored.strata and scored.design.strata
+    if strata and strata.flaggable.all() and strata.totals_known:
+        return scored.noting(
+            "Nothing shows that these flags drew the sample, so the intervals of PPV and workload allow for alerts "
+            "that it missed. If they did, `evaluate --scores` on the whole cohort's scores narrows them."
+        )
+    return scored

@@ -18,7 +18,9 @@ from smartai.validation.scored import ANY, Scored
 
 # An encounter with more filing times is rescored at this many, so that time does not grow with their square.
 MOST_MOMENTS = 40
-_ENCOUNTERS_AT_ONCE = 20_000
+# Of notes, counted once for each moment that they are part of.
+_NOTES_AT_ONCE = 2_000_000
+LIVE = "replay_"
 
 
 def _charts(notes: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -26,7 +28,8 @@ def _charts(notes: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
 
     A note filed at 3:00 and edited at 5:00 gives two moments: the first has the note, and the second only its edit.
     """
-    moments = notes.drop_duplicates(["encounter", "filed"], keep="last")[["encounter", "filed", "hours"]]
+    own = notes[~notes["borrowed"]] if "borrowed" in notes else notes
+    moments = own.drop_duplicates(["encounter", "filed"], keep="last")[["encounter", "filed", "hours"]]
     from_last = moments.groupby("encounter").cumcount(ascending=False)
     stride = -(-moments.groupby("encounter")["filed"].transform("size") // MOST_MOMENTS)
     moments = moments[from_last % stride == 0].reset_index(drop=True)
@@ -41,6 +44,8 @@ def _charts(notes: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 def _scores_at_moments(screener: Screener, cohort: Cohort) -> pd.DataFrame:
     moments, charts = _charts(cohort.notes)
+    if moments.empty:
+        return moments[["encounter", "hours"]]
 
     def scores(rows: Array, notes: pd.DataFrame) -> Floats:
         return screener.raw_scores(replace(cohort, encounters=cohort.encounters.take(rows), notes=notes, pooled=True))
@@ -56,10 +61,10 @@ def _scores_at_moments(screener: Screener, cohort: Cohort) -> pd.DataFrame:
 
 def moments_of(screener: Screener, every_version: Cohort) -> pd.DataFrame:
     """A row for each time that an `encounter` is rescored, with its `hours` after admission and its raw scores."""
-    with_notes = np.flatnonzero(every_version.note_counts)
+    counts = every_version.note_counts
+    work = np.cumsum(counts * np.minimum(counts, MOST_MOMENTS)) // _NOTES_AT_ONCE
     parts = []
-    for start in range(0, len(with_notes), _ENCOUNTERS_AT_ONCE):
-        rows = with_notes[start : start + _ENCOUNTERS_AT_ONCE]
+    for rows in np.split(np.arange(len(counts)), np.flatnonzero(np.diff(work)) + 1):
         part = _scores_at_moments(screener, every_version.take(rows))
         parts.append(part.assign(encounter=rows[part["encounter"]]))
     return pd.concat(parts, ignore_index=True)
@@ -97,14 +102,16 @@ def replay_metrics(scored: Scored) -> Metrics:
     first = first_alert_hours(scored, scored.moments)
     hours_by_label = {ANY: np.fmin.reduce(first, axis=1), **dict(zip(scored.labels, first.T, strict=True))}
     at_cut_off, found = scored.outcomes(), Metrics()
+    # A chart that ends unflagged, and so lies in an unflagged stratum, may still have raised an alert on the way.
+    design = scored.design.for_other_flags()
     for label, (truth, alerted) in scored.outcomes(ever).items():
-        matrix = confusion(truth, alerted, scored.design)
+        matrix = confusion(truth, alerted, design)
         still_flagged = np.where(np.isnan(truth), np.nan, at_cut_off[label][1])
         some = rates_of(matrix) | {
             "ever_alerted": matrix.rate("alert_rate"),
-            "withdrawn": confusion(still_flagged, alerted, scored.design).rate("fdr"),
+            "withdrawn": confusion(still_flagged, alerted, design).rate("fdr"),
         }
-        hours, weights = hours_by_label[label], scored.design.weights(truth)
+        hours, weights = hours_by_label[label], design.weights(truth)
         timed = ~np.isnan(hours) & (weights > 0)
         for name, share in (("median", 0.5), ("q1", 0.25), ("q3", 0.75)):
             value = np.nan
@@ -112,5 +119,5 @@ def replay_metrics(scored: Scored) -> Metrics:
                 value = np.quantile(hours[timed], share, weights=weights[timed], method="inverted_cdf")
             some[f"hours_to_alert_{name}"] = Estimate(float(value), denominator=timed.sum())
         unchanged = ("prevalence", "encounters", "cases")
-        found |= {(label, ALL, ALL, f"replay_{name}"): value for name, value in some.items() if name not in unchanged}
+        found |= {(label, ALL, ALL, LIVE + name): value for name, value in some.items() if name not in unchanged}
     return found

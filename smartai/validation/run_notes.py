@@ -69,7 +69,7 @@ class RunNotes:
     def with_replay(self) -> Scored:
         """The cohort with what a live service would have scored along the way, where its notes are timed."""
         scored = self.scored
-        if not self._are_timed:
+        if not self._are_timed or not scored.counted.any():
             return scored
         try:
             if scored.cohort:

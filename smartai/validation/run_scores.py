@@ -12,10 +12,12 @@ from smartai.config import Settings, ThresholdPolicy
 from smartai.errors import InputError
 from smartai.schema import SYNTHETIC_NOTICE, Floats
 from smartai.screening import Screener, calibration_groups, in_their_own_time
+from smartai.tasks import task_named
+from smartai.validation.cross_fitted import held_out_outcome
 from smartai.validation.notices import Notice
-from smartai.validation.overlap import SPLIT, match_encounters, with_identities
+from smartai.validation.overlap import SPLIT, has_text_prints, with_identities
 from smartai.validation.runs import Run, values_of
-from smartai.validation.scored import OUTCOME, Scored, known_truth
+from smartai.validation.scored import Scored, known_truth
 
 
 def outcome_under(calibration: Calibration, raw: Floats, encounters: Sheet) -> Floats:
@@ -51,6 +53,8 @@ def _unseen_part(run: Run, cohort: Cohort, by_patient: bool) -> tuple[Cohort, li
         notices.append(Notice(int(fitted.sum()), " encounters that the model was fitted on are left out."))
     if returning := int((overlap.fitted_patients & ~fitted).sum()):
         notices.append(Notice(returning, " encounters are of patients who also have a fitted encounter."))
+    if not all(map(has_text_prints, run.lineage)):
+        notices.append(Notice("The run is from 0.1.0, so it knows its rows only by their ids and their exact text."))
     if overlap.foreign_ids:
         reason = " ids also occur in the training data, with other notes, dates and labels, so they count as new."
         notices.append(Notice(overlap.foreign_ids, reason))
@@ -60,7 +64,7 @@ def _unseen_part(run: Run, cohort: Cohort, by_patient: bool) -> tuple[Cohort, li
 def _on_new_tables(run: Run, settings: Settings) -> Scored:
     screener, labels = Screener.load(run.bundle, settings), run.card.labels
     whole = screener.read(settings.notes, settings.encounters, labels)
-    frame = with_identities(whole, dict(zip(labels, known_truth(whole.encounters, labels, settings).T, strict=True)))
+    frame = with_identities(whole, labels, known_truth(whole.encounters, labels, settings))
     whole = replace(whole, encounters=replace(whole.encounters, frame=frame))
     if (run.is_split_by_date or settings.train.validate_from) and "admit_time" in whole.encounters:
         whole = in_their_own_time(whole, screener.task, settings)
@@ -78,6 +82,11 @@ def _on_own_cohort(run: Run, settings: Settings, folds: bool) -> Scored:
     if settings.weak_labels and not run.card.weak_labels:
         truth = known_truth(encounters, labels, settings)
     scored = replace(_uncalibrated(run, settings, encounters, truth, raw, "its validation cohort"), whole_sample=folds)
+    pools_notes = task_named(run.card.task).unit == "patient"
+    if pools_notes and run.is_split_by_date and not run.card.training.get("rows_in_their_own_time"):
+        scored = scored.noting(
+            "This run's rows saw their patients' later notes, so its figures are too good. Retrain it."
+        )
     if (overlap := run.card.training.get("patients_in_both")) and not folds:
         return scored.noting(
             Notice(overlap, " patients of the validation cohort also have an earlier, fitted encounter.")
@@ -108,18 +117,12 @@ def of_run(run: Run, settings: Settings, new_data: bool) -> Scored:
         return scored.noting("Scores are uncalibrated, and thresholds come from the selection split.")
     outcome, notices = outcome_under(calibration, scored.raw, scored.encounters), []
     if (held_out := run.cross_fitted()) is not None:
-        source = match_encounters(held_out, scored.encounters.frame).rows
-        rows = np.flatnonzero((source >= 0) & ~np.isnan(scored.raw).all(axis=1))
-        stored = np.array([values_of(held_out, part, scored.labels)[source[rows]] for part in OUTCOME])
-        outcome[:, rows] = np.where(np.isnan(stored), outcome[:, rows], stored)
-        if len(rows):
+        outcome, rows = held_out_outcome(held_out, scored, outcome, calibration_groups(calibration, scored.encounters))
+        if rows:
             notices.append("Rows that fitted the calibration are reported under five-fold cross-fitting by patient.")
-    calibrated = tuple(label for label, decision in calibration.decisions.items() if decision.calibrator)
-    notices += [f"{label}: too few cases to calibrate." for label in scored.labels if label not in calibrated]
-    thresholds = {label: decision.threshold for label, decision in calibration.decisions.items()}
+    scored = scored.under(calibration.decisions).with_outcome(outcome)
+    notices += [f"{label}: too few cases to calibrate." for label in scored.labels if label not in scored.calibrated]
+    if calibration.by:
+        notices.append(f"Calibration or thresholds differ by {calibration.by}.")
     policies = {label: ThresholdPolicy(**policy) for label, policy in calibration.facts["policies"].items()}
-    return (
-        replace(scored, thresholds=thresholds, policies=policies, calibrated=calibrated)
-        .with_outcome(outcome)
-        .noting(*notices)
-    )
+    return replace(scored, policies=policies).noting(*notices)

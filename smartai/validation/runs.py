@@ -43,7 +43,7 @@ _READING_SETTINGS = {
     "blank_time",
     "date_only",
 }
-FOLD, WEIGHT, GROUP = "_fold", "_weight", "_group"
+FOLD = "_fold"
 
 
 def columns_of(prefix: str, labels: Sequence[str], values: Floats) -> dict[str, Floats]:
@@ -168,7 +168,7 @@ class Run:
         return self.folder / f"{_CROSS_FITTED}-{calibration.digest}.parquet"
 
     def cross_fitted(self) -> Any | None:
-        """For the rows that fitted the calibration, what a calibration fitted without them said."""
+        """For the rows that fitted the calibration, the calibrations that were fitted without them."""
         if self.bundle.calibration is None:
             return None
         path = self._cross_fitted_path(self.bundle.calibration)

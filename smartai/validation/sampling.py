@@ -11,7 +11,7 @@ from smartai.schema import Array, Floats
 # Without a `stratum` column, rows of equal weight are taken as a stratum if that leaves this many in each, on average.
 _ROWS_FOR_EACH_WEIGHT = 5
 # A spreadsheet may have rounded the weights.
-_SAME_TOTAL = 0.01
+SAME_TOTAL = 0.01
 # With no cohort to count in, this many flagged and unflagged charts, all in strata of their own, show the design.
 _FEWEST_TO_SHOW_THE_DESIGN = 30
 
@@ -25,8 +25,8 @@ def flaggable_rows(of_row: Array, weights: Floats, flagged: Array, cohort_flagge
     share_flagged = np.bincount(of_row, flagged)[of_row] / np.bincount(of_row)[of_row]
     if not np.isin(share_flagged, (0, 1)).all() or not flagged.any():
         made_the_strata = False
-    elif cohort_flagged is not None and np.isclose(weights.sum(), len(cohort_flagged), rtol=_SAME_TOTAL):
-        made_the_strata = bool(np.isclose(weights[flagged].sum(), cohort_flagged.sum(), rtol=_SAME_TOTAL))
+    elif cohort_flagged is not None and np.isclose(weights.sum(), len(cohort_flagged), rtol=SAME_TOTAL):
+        made_the_strata = bool(np.isclose(weights[flagged].sum(), cohort_flagged.sum(), rtol=SAME_TOTAL))
     else:
         made_the_strata = min(flagged.sum(), (~flagged).sum()) >= _FEWEST_TO_SHOW_THE_DESIGN
     return flagged if made_the_strata else np.ones(len(flagged), bool)

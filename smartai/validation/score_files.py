@@ -18,17 +18,20 @@ from smartai.digests import array_digest
 from smartai.errors import InputError
 from smartai.schema import SYNTHETIC_NOTICE, Array, Floats
 from smartai.validation.notices import Notice
-from smartai.validation.sampling import flaggable_rows
+from smartai.validation.sampling import SAME_TOTAL, flaggable_rows
 from smartai.validation.scored import Scored, known_truth
 
 
 class _Joined(NamedTuple):
-    """`encounters` are those that have a row in `scores`, and `rows` says which. `unscored` are the others."""
+    """`rows` has each encounter's row in `scores`, or -1."""
 
     scores: Sheet
     rows: Array
     encounters: Sheet
-    unscored: Sheet | None = None
+
+    def of_encounters(self, column: Floats) -> Floats:
+        """A column of the scores file, in the encounters' order."""
+        return np.where(self.rows >= 0, column[self.rows], np.nan)
 
 
 def _joined(path: Path, settings: Settings, encounters_given: bool) -> _Joined:
@@ -48,24 +51,29 @@ def _joined(path: Path, settings: Settings, encounters_given: bool) -> _Joined:
     rows = pd.Index(scores.frame["encounter_id"]).get_indexer(encounters.frame["encounter_id"])
     if (rows < 0).all():
         raise InputError(f"{path}: no encounter_id is in {encounters.name}. Ids are text, so check leading zeros.")
-    unscored = encounters.take(np.flatnonzero(rows < 0)) if (rows < 0).any() else None
-    encounters, rows = encounters.take(np.flatnonzero(rows >= 0)), rows[rows >= 0]
-    extra = scores.take(rows).frame[scores.frame.columns.difference(encounters.frame.columns)]
-    return _Joined(scores, rows, replace(encounters, frame=encounters.frame.join(extra)), unscored)
+    extra = scores.frame[scores.frame.columns.difference(encounters.frame.columns)].reindex(rows, fill_value="")
+    return _Joined(scores, rows, replace(encounters, frame=encounters.frame.join(extra.reset_index(drop=True))))
 
 
-def _unmatched_notices(joined: _Joined, labels: list[str], settings: Settings) -> list[Notice]:
-    notices = []
-    if joined.unscored is not None:
-        notices.append(Notice(len(joined.unscored), " encounters have no score, and are left out."))
-        for label in labels:
-            if settings.weak_labels or has_label(joined.unscored, label):
-                cases = int((known_truth(joined.unscored, [label], settings) == 1).sum())
-                if cases:
-                    notices.append(Notice(f"{label}: ", cases, " cases are among them, and in no figure."))
-    if unlabelled := len(joined.scores) - len(joined.rows):
-        notices.append(Notice(unlabelled, " scores have no encounter, and are left out."))
-    return notices
+def _unmatched_notices(joined: _Joined, scored: Scored) -> list[Notice]:
+    unlabelled = len(joined.scores) - int((joined.rows >= 0).sum())
+    if not unlabelled:
+        return []
+    if scored.strata is None:
+        return [Notice(unlabelled, " scores have no encounter, and are left out.")]
+    if np.isclose(scored.weights.sum(), len(joined.scores), rtol=SAME_TOTAL):
+        return []
+    remedy = ". If rows were deleted from the sheet, every figure is wrong: put them back, with blank answers."
+    stands_for = round(scored.weights.sum())
+    return [
+        Notice(
+            "The sample's weights stand for ",
+            stands_for,
+            " encounters, and the scores are of ",
+            len(joined.scores),
+            remedy,
+        )
+    ]
 
 
 def _given_flags(scores: Sheet, label: str, threshold: float | None) -> Floats | None:
@@ -84,16 +92,18 @@ def _given_flags(scores: Sheet, label: str, threshold: float | None) -> Floats |
 def _with_fitted_threshold(scored: Scored, label: str) -> Scored:
     """Flags from a threshold that other patients' rows chose."""
     rows, sample = scored.sample(label)
-    if not sample.rarer:
+    if not len(rows):
         return scored
     chosen = scored.settings.calibration
     policy = chosen.labels.get(label, chosen.threshold)
     if policy.policy in ("fixed", "off"):
         policy = ThresholdPolicy()  # those two were set for a run's calibrated risks
     fit = partial(fit_decision, method=None, policy=policy)
+    if (held_out := cross_fit(sample, fit)) is None:
+        return scored.noting(f"{label}: too few cases to choose a threshold, so it has no rates. Give --threshold.")
     decision, column, flags = fit(sample), scored.labels.index(label), scored.flags.copy()
     _, flags[:, column] = decision.apply(scored.raw[:, column])
-    _, flags[rows, column], _ = cross_fit(sample, fit)
+    _, flags[rows, column], _ = held_out.outcome(sample.scores, sample.groups)
     scored = replace(scored, flags=flags, thresholds=scored.thresholds | {label: decision.threshold})
     return scored.noting(
         f"{label}: no threshold was given, so flags come from the policy '{policy.policy}', cross-fitted by patient."
@@ -103,7 +113,7 @@ def _with_fitted_threshold(scored: Scored, label: str) -> Scored:
 def of_scores(path: Path, settings: Settings, threshold: float | None, encounters_given: bool = True) -> Scored:
     """Any model's scores. Flags come from `threshold`, else the file, else a cross-fitted threshold."""
     joined = _joined(path, settings, encounters_given)
-    scores, rows, encounters, _ = joined
+    scores, _, encounters = joined
     named = [c.removesuffix("_score") for c in scores.frame.columns if c.endswith("_score")]
     named = [label for label in named if label not in ("audit", "dast")]
     labels = [column_key(label) for label in settings.labels if column_key(label) in named]
@@ -111,7 +121,7 @@ def of_scores(path: Path, settings: Settings, threshold: float | None, encounter
     if not labels:
         wanted = f"'{named[0]}' to go with '{named[0]}_score'" if named else "named <label>_score"
         raise InputError(f"{path}: no column {wanted}. Add it, or give the labels with --encounters.")
-    raw = np.column_stack([scores.number(f"{label}_score")[rows] for label in labels])
+    raw = np.column_stack([joined.of_encounters(scores.number(f"{label}_score")) for label in labels])
     if np.isnan(raw).all():
         raise InputError(
             f"{path}: every {labels[0]}_score of the labelled encounters is blank. Export the scores again."
@@ -129,13 +139,12 @@ def of_scores(path: Path, settings: Settings, threshold: float | None, encounter
         truth=known_truth(encounters, labels, settings),
         raw=raw,
         scores=raw,
-        flags=np.column_stack([given.get(label, blank)[rows] for label in labels]),
+        flags=np.column_stack([joined.of_encounters(given.get(label, blank)) for label in labels]),
         cutoffs=np.full(raw.shape, np.nan),
         settings=settings,
         probabilities="rule" not in set(scores.text("score_type")) and not ((raw < 0) | (raw > 1)).any(),
-        notices=tuple(_unmatched_notices(joined, labels, settings)),
-        whole_sample=joined.unscored is None,
     )
+    scored = scored.noting(*_unmatched_notices(joined, scored))
     if threshold is not None:
         scored = replace(scored, thresholds=dict.fromkeys(labels, threshold))
         if 0 < threshold <= 1:
@@ -150,6 +159,8 @@ def of_scores(path: Path, settings: Settings, threshold: float | None, encounter
     if scored.strata is not None and given.keys() >= set(labels):
         flagged = (np.column_stack(list(given.values())) == 1).any(axis=1)
         has_score = ~np.isnan(np.column_stack(list(given.values()))).all(axis=1)
-        flaggable = flaggable_rows(scored.strata.of_row, scored.strata.weights, flagged[rows], flagged[has_score])
+        flaggable = flaggable_rows(
+            scored.strata.of_row, scored.strata.weights, joined.of_encounters(flagged * 1.0) == 1, flagged[has_score]
+        )
         scored = replace(scored, flaggable=flaggable)
     return scored

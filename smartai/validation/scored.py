@@ -1,12 +1,13 @@
 """A labelled cohort with scores that are fit to report on: none comes from a fit that saw its row."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from smartai.calibration.decision import Sample
+from smartai.calibration.decision import Decision, Sample
 from smartai.cohort.cohort import Cohort
 from smartai.cohort.labels import has_label, patient_keys, read_labels, read_weights
 from smartai.cohort.sheet import Sheet
@@ -44,6 +45,7 @@ class Scored:
     cutoffs: Floats
     settings: Settings
     thresholds: dict[str, float] = field(default_factory=dict)
+    thresholds_by_group: dict[str, dict[str, float]] = field(default_factory=dict)
     policies: dict[str, ThresholdPolicy] = field(default_factory=dict)
     probabilities: bool = True
     calibrated: tuple[str, ...] = ()
@@ -107,6 +109,20 @@ class Scored:
 
     def with_outcome(self, outcome: Floats) -> "Scored":
         return replace(self, scores=outcome[0], flags=outcome[1], cutoffs=outcome[2])
+
+    def under(self, decisions: Mapping[str, Decision]) -> "Scored":
+        """With these decisions named as the ones behind its flags."""
+        by_group = {
+            label: {name: own.threshold for name, own in decision.groups.items()}
+            for label, decision in decisions.items()
+            if any(own.threshold != decision.threshold for own in decision.groups.values())
+        }
+        return replace(
+            self,
+            thresholds=self.thresholds | {label: decision.threshold for label, decision in decisions.items()},
+            thresholds_by_group=by_group,
+            calibrated=tuple(label for label, decision in decisions.items() if decision.calibrator),
+        )
 
     def noting(self, *notices: str | Notice) -> "Scored":
         added = (Notice(notice) if isinstance(notice, str) else notice for notice in notices)

@@ -61,7 +61,7 @@ def written(shown: Shown, digits: int = 2) -> str:
     return f"{value} ({low} to {high})"
 
 
-class Numbers:
+class NumberFormat:
     """Everything exactly, for a page that stays with the data. `SmallCellSuppression` is for one that travels."""
 
     exact = True

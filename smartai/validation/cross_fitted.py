@@ -1,0 +1,49 @@
+"""The record of the rows that fitted a calibration, each with the decision that was fitted without its patient."""
+
+import json
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from smartai.calibration.decision import Decision, HeldOut
+from smartai.schema import Array, Floats
+from smartai.validation.overlap import KEY, SPLIT, identities, match_encounters
+from smartai.validation.runs import columns_of, values_of
+from smartai.validation.scored import OUTCOME, Scored
+
+# With these and the raw scores, the service can tell how the cohort scores under the calibration itself.
+WEIGHT, GROUP = "_weight", "_group"
+
+
+def calibration_record(scored: Scored, groups: Array, held_out: Mapping[str, HeldOut]) -> pd.DataFrame:
+    """`held_out` has a fold for every row of the cohort, which is -1 for one that fitted nothing."""
+    record = identities(scored.encounters.frame).drop(columns=SPLIT, errors="ignore")
+    record = record.assign(**columns_of("raw", scored.labels, scored.raw), **{WEIGHT: scored.weights, GROUP: groups})
+    for label, (folds, decisions) in held_out.items():
+        stored = [json.dumps({"fold": fold, **decision.to_json()}) for fold, decision in enumerate(decisions)]
+        record[f"_decision_{label}"] = pd.Categorical.from_codes(folds, stored)
+    return record
+
+
+def held_out_outcome(record: pd.DataFrame, scored: Scored, outcome: Floats, groups: Array) -> tuple[Floats, int]:
+    """`outcome` with the recorded rows under their own decisions, and how many those are.
+
+    A decision is applied to today's score, since the row's notes may have changed.
+    """
+    outcome = outcome.copy()
+    if WEIGHT not in record:  # 0.1.0 stored outcomes, which hold only for the very same notes
+        source = pd.Index(record[KEY]).get_indexer(scored.encounters.frame[KEY])
+        rows = np.flatnonzero(source >= 0)
+        outcome[:, rows] = [values_of(record, part, scored.labels)[source[rows]] for part in OUTCOME]
+        return outcome, len(rows)
+    source = match_encounters(record, scored.encounters.frame).rows
+    for column, label in enumerate(scored.labels):
+        if (decisions := record.get(f"_decision_{label}")) is None:
+            continue
+        fold_of_row = np.where(source >= 0, decisions.cat.codes.to_numpy()[source], -1)
+        for fold, stored in enumerate(decisions.cat.categories):
+            rows = np.flatnonzero(fold_of_row == fold)
+            decision = Decision.from_json(json.loads(stored))
+            outcome[:, rows, column] = decision.outcome(scored.raw[rows, column], groups[rows])
+    return outcome, int((source >= 0).sum())
