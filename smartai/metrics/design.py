@@ -95,7 +95,7 @@ class Design:
             sizes = lightest * random.gamma(by_stratum.sum(axis=1) / lightest, size=(len(block), len(fixed)))
             scales = np.ones((len(block), of_row.max() + 1), np.float32)
             scales[:, fixed] = sizes / (by_stratum @ block.T).T
-            replicates = scales.take(of_row, axis=1)
+            replicates = np.ascontiguousarray(scales.T)[of_row].T  # laid out in memory as the block is
             replicates *= block
             replicates *= weights.astype(np.float32)
             yield replicates

@@ -42,32 +42,39 @@ def _areas(
     unseen_truth: Floats,
     unseen_weights: Floats,
 ) -> Floats:
-    """AUROC and AUPRC under each line of `weights`, walking down the rows of `order` a step at a time.
+    """AUROC and AUPRC under each column of `weights`, walking down the rows of `order` a step at a time.
 
     With steps [0, 1, 3], the top row is one step and the next two are another, whose rows count as tied.
-    A replicate's unseen rows are added to their steps first.
+    A replicate's unseen rows are added to their steps. Every inner loop is over the replicates.
     """
-    areas = np.full((len(weights), 2), np.nan)
-    for replicate in range(len(weights)):
-        unseen = np.zeros((len(steps), 2))
-        for i in range(unseen_step.shape[1]):
-            unseen[unseen_step[replicate, i], int(unseen_truth[replicate, i])] += unseen_weights[replicate, i]
-        row_weights = weights[replicate]
-        true = false = roc = precision = 0.0
-        for step in range(len(steps) - 1):
-            new_false, new_true = unseen[step, 0], unseen[step, 1]
-            for place in range(steps[step], steps[step + 1]):
-                weight = row_weights[order[place]]
-                new_true += weight * is_case[place]
-                new_false += weight * (1 - is_case[place])
-            roc += new_false * (true + new_true / 2)
-            true += new_true
-            false += new_false
-            if new_true:
-                precision += new_true * true / (true + false)
-        if true and false:
-            areas[replicate, 0] = roc / (true * false)
-            areas[replicate, 1] = precision / true
+    replicates = weights.shape[1]
+    true, false = np.zeros(replicates), np.zeros(replicates)
+    roc, precision = np.zeros(replicates), np.zeros(replicates)
+    in_step = np.zeros((2, replicates))
+    new_false, new_true = in_step[0], in_step[1]
+    unseen_in_order, next_unseen = np.argsort(unseen_step.ravel()), 0
+    for step in range(len(steps) - 1):
+        in_step[:] = 0
+        for place in range(steps[step], steps[step + 1]):
+            sums, row_weights = in_step[int(is_case[place])], weights[order[place]]
+            for r in range(replicates):
+                sums[r] += row_weights[r]
+        while next_unseen < len(unseen_in_order):
+            r, i = divmod(unseen_in_order[next_unseen], unseen_step.shape[1])
+            if unseen_step[r, i] != step:
+                break
+            in_step[int(unseen_truth[r, i]), r] += unseen_weights[r, i]
+            next_unseen += 1
+        for r in range(replicates):
+            roc[r] += new_false[r] * (true[r] + new_true[r] / 2)
+            true[r] += new_true[r]
+            false[r] += new_false[r]
+            precision[r] += new_true[r] * true[r] / max(true[r] + false[r], 1e-300)
+    areas = np.full((replicates, 2), np.nan)
+    for r in range(replicates):
+        if true[r] and false[r]:
+            areas[r, 0] = roc[r] / (true[r] * false[r])
+            areas[r, 1] = precision[r] / true[r]
     return areas
 
 
@@ -87,7 +94,9 @@ def areas(truth: Floats, scores: Floats, weights: Floats) -> tuple[float, float]
     order, last_of_tie = _descending(truth, scores)
     none = np.zeros((1, 0))
     steps = _steps(truth[order], last_of_tie)
-    auroc, auprc = _areas(weights[None], order.astype(np.uint32), truth[order], steps, none.astype(int), none, none)[0]
+    auroc, auprc = _areas(
+        weights[:, None].copy(), order.astype(np.uint32), truth[order], steps, none.astype(int), none, none
+    )[0]
     return float(auroc), float(auprc)
 
 
@@ -106,7 +115,9 @@ def resampled_areas(truth: Floats, scores: Floats, design: Design) -> Floats:
     for block in design.replicate_weights(truth):
         part = slice(done, done + len(block))
         unseen_rows = (np.ascontiguousarray(each[part]) for each in (unseen_step, unseen.truth, unseen.weights))
-        result[1:][part] = _areas(block, order.astype(np.uint32), truth[order], steps, *unseen_rows)
+        result[1:][part] = _areas(
+            np.ascontiguousarray(block.T), order.astype(np.uint32), truth[order], steps, *unseen_rows
+        )
         done += len(block)
     return result
 

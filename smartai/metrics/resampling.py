@@ -21,17 +21,19 @@ def _exponential_table() -> Array:
 
 
 @kernel
-def _multipliers(patient: Array, first: int, count: int, seed: int, table: Array) -> Array:
-    """A row for each replicate. Each entry hashes its replicate and patient (SplitMix64), so blocks can be redrawn."""
-    multipliers = np.empty((count, len(patient)), np.float32)
-    for replicate in range(count):
-        start = np.uint64(seed) * np.uint64(0xD1342543DE82EF95) + (np.uint64(first + replicate) << np.uint64(32))
-        for row in range(len(patient)):
-            bits = (start + np.uint64(patient[row] + 1)) * np.uint64(0x9E3779B97F4A7C15)
+def _fill(multipliers: Array, patient: Array, first: int, seed: int, table: Array) -> None:
+    """A column for each replicate. An entry hashes its replicate and patient (SplitMix64), so blocks can be redrawn."""
+    slots = np.empty(multipliers.shape[1], np.uint32)
+    for row in range(len(patient)):
+        start = np.uint64(seed) * np.uint64(0xD1342543DE82EF95) + np.uint64(patient[row] + 1)
+        # Hashing apart from looking up lets the compiler hash several at once.
+        for replicate in range(len(slots)):
+            bits = (start + (np.uint64(first + replicate) << np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
             bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
             bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-            multipliers[replicate, row] = table[bits >> np.uint64(64 - _TABLE_BITS)]
-    return multipliers
+            slots[replicate] = bits >> np.uint64(64 - _TABLE_BITS)
+        for replicate in range(len(slots)):
+            multipliers[row, replicate] = table[slots[replicate]]
 
 
 class Bootstrap:
@@ -47,7 +49,10 @@ class Bootstrap:
 
     def _block(self, first: int) -> Array:
         count = min(self._block_size, self.replicates - first)
-        return _multipliers(self.patient, first, count, self.seed, self._table)
+        # A row's replicates lie together in memory, so that a kernel can work on all of them at once.
+        by_row = np.empty((len(self.patient), count), np.float32)
+        _fill(by_row, self.patient, first, self.seed, self._table)
+        return by_row.T
 
     def blocks(self) -> Iterator[Array]:
         """How much each row counts in each replicate, as many replicates at a time as fit in memory."""

@@ -10,7 +10,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from smartai.models.convolution_kernels import BLOCK, WIDTH, framed_rows, pool, spread_gradient
+from smartai.models.convolution_kernels import (
+    BLOCK,
+    WIDTH,
+    framed_rows,
+    pool,
+    pool_growing,
+    shared_starts,
+    spread_gradient,
+)
 from smartai.models.products import linear
 from smartai.models.sequences import Sequences
 from smartai.schema import Array
@@ -132,5 +140,10 @@ class FixedConvolution(nn.Module):
     def forward(self, batch: Sequences) -> Tensor:
         distinct, rows = framed_rows(batch.ids, batch.bounds, len(self._embedding))
         maxima = np.empty((len(batch.bounds) - 1, len(self._blocks) * BLOCK), np.float32)
-        _pool(self._tables, self._rows(distinct).take(rows), batch.bounds, 0, maxima, _NO_WINNERS)
+        rows, shared = self._rows(distinct).take(rows), shared_starts(batch.ids, batch.bounds)
+        if shared.sum() > len(batch.ids) / 2:
+            with _LAUNCH:
+                pool_growing(self._tables.numpy(), rows, batch.bounds, shared, maxima)
+        else:
+            _pool(self._tables, rows, batch.bounds, 0, maxima, _NO_WINNERS)
         return torch.from_numpy(np.maximum(maxima[:, : len(self._bias)] + self._bias, 0))

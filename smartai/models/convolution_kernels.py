@@ -78,6 +78,44 @@ def pool(tables: Array, rows: Array, bounds: Array, parts: Array, first: int, ma
                         winners[(first + block) * BLOCK + i, sequence] = where[i]
 
 
+@kernel
+def shared_starts(ids: Array, bounds: Array) -> Array:
+    """For each sequence, the length of the one before it if it starts with all of that one, and else 0.
+
+    For [1, 2], [1, 2, 3] and [1, 3] that is 0, 2 and 0. A replay scores such sequences: a chart at each of its notes.
+    """
+    shared = np.zeros(len(bounds) - 1, np.int64)
+    for sequence in range(1, len(bounds) - 1):
+        before, start, end = bounds[sequence - 1], bounds[sequence], bounds[sequence + 1]
+        length, same = start - before, 0
+        if length <= end - start:
+            while same < length and ids[before + same] == ids[start + same]:
+                same += 1
+        shared[sequence] = length if same == length else 0
+    return shared
+
+
+@parallel_kernel
+def pool_growing(tables: Array, rows: Array, bounds: Array, shared: Array, maxima: Array) -> None:
+    """The maxima of `pool`, where a sequence goes on from the one before it instead of starting again.
+
+    The last window of a sequence is kept apart, since it changes when a token follows.
+    """
+    for block in prange(len(tables)):
+        table, settled = tables[block], np.empty(BLOCK, np.float32)
+        for sequence in range(len(bounds) - 1):
+            start, end = bounds[sequence] + sequence + 1, bounds[sequence + 1] + sequence + 1
+            if not shared[sequence]:
+                settled[:] = -1e30
+            for at in range(start + max(shared[sequence] - 1, 0), end - 1):
+                left, middle, right = rows[at - 1], rows[at], rows[at + 1]
+                for i in range(BLOCK):
+                    settled[i] = max(settled[i], _window(table, left, middle, right, i))
+            for i in range(BLOCK):
+                last = _window(table, rows[end - 2], rows[end - 1], rows[end], i) if end > start else settled[i]
+                maxima[sequence, block * BLOCK + i] = max(settled[i], last)
+
+
 @parallel_kernel
 def spread_gradient(
     threads: int, gradient: Array, winners: Array, rows: Array, distinct: Array, embedding: Array, kernels: Array,
