@@ -1,4 +1,4 @@
-"""How often a chart review's 95% intervals hold the truth: python -m benchmarks.interval_coverage [DRAWS]
+"""How often a chart review's 95% intervals hold the truth: python -m benchmarks.interval_coverage [calibration]
 
 Each draw makes a new synthetic cohort, samples it as `smartai sample` does, and evaluates it as `smartai evaluate`
 does. The truth is the figure in two million encounters of the same kind.
@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from smartai.calibration.statistics import brier_score
+from smartai.calibration.statistics import brier_score, calibration_statistics
 from smartai.metrics.design import Design, Strata
 from smartai.metrics.estimate import from_replicates
 from smartai.metrics.ranking import resampled_areas
@@ -50,7 +50,7 @@ def make_encounters(scenario, size, random):
     return Encounters(truth * 1.0, expit(logits), expit(judged), random.random(size) < 0.35)
 
 
-def figures(truth, scores, in_minority, design):
+def main_figures(truth, scores, in_minority, design):
     flags = (scores >= THRESHOLD) * 1.0
     matrix = confusion(truth, flags, design)
     minority, majority = confusions(truth, flags, design, [in_minority, ~in_minority])
@@ -65,13 +65,18 @@ def figures(truth, scores, in_minority, design):
     }
 
 
-def true_figures(scenario):
+def calibration_figures(truth, scores, _, design):
+    found = calibration_statistics(truth, scores, design)
+    return {name: found[f"calibration_{name}"] for name in ("slope", "intercept", "in_the_large")}
+
+
+def true_figures(scenario, figures):
     truth, _, scores, in_minority = make_encounters(scenario, POPULATION, np.random.default_rng(0))
     found = figures(truth, scores, in_minority, Design(Bootstrap(np.arange(POPULATION), replicates=1)))
     return {name: 0.0 if name.endswith("_gap") else estimate.value for name, estimate in found.items()}
 
 
-def reviewed_figures(scenario, seed):
+def reviewed_figures(scenario, figures, seed):
     random = np.random.default_rng([1, seed])
     cohort = make_encounters(scenario, COHORT, random)
     stratum = strata_of(cohort.stratifying_scores[:, None], cohort.stratifying_scores[:, None] >= THRESHOLD)
@@ -88,14 +93,14 @@ def reviewed_figures(scenario, seed):
     return figures(truth, cohort.scores[rows], cohort.in_minority[rows], design)
 
 
-def simulate(scenario, draws):
+def simulate(scenario, figures, draws):
     """For each figure: how often its interval held the truth, its mean width, and the least width that would do.
 
     That least width is the range of the middle 95% of the estimates, which only someone who knew the truth could use.
     A draw in which a figure is not estimable prints no interval, and is left out.
     """
-    truths = true_figures(scenario)
-    reviews = [reviewed_figures(scenario, seed) for seed in range(draws)]
+    truths = true_figures(scenario, figures)
+    reviews = [reviewed_figures(scenario, figures, seed) for seed in range(draws)]
     results = []
     for name, truth in truths.items():
         value, low, high = np.array([review[name][:3] for review in reviews if np.isfinite(review[name].low)]).T
@@ -111,20 +116,23 @@ def simulate(scenario, draws):
     return pd.DataFrame(results)
 
 
-def main(draws):
+def main(calibration):
     sizes, prevalences = (20, 50, 200, 1000), (0.01, 0.03, 0.10)
     scenarios = [Scenario(*values) for values in product(sizes, prevalences, (0.0, 0.1, 0.3))]
     scenarios += [Scenario(charts, 0.03, 0.1, other_model=True) for charts in sizes]
     scenarios += [Scenario(charts, 0.03, 0.1, blank=0.3) for charts in sizes]
-    results = pd.concat([simulate(scenario, draws) for scenario in scenarios])
+    figures, draws = main_figures, 1000
+    if calibration:  # each of its replicates is a regression, so it gets fewer scenarios and draws
+        scenarios = [Scenario(charts, prevalence, 0.1) for charts, prevalence in product(sizes, prevalences)]
+        figures, draws = calibration_figures, 250
+    results = pd.concat([simulate(scenario, figures, draws) for scenario in scenarios])
     results["excess"] = results["width"] / results["least_width"]
     by_size = results.groupby(["figure", "charts"], sort=False)
     print("Lowest coverage", by_size["coverage"].min().unstack(sort=False).round(3), sep="\n")
     print("Median coverage", by_size["coverage"].median().unstack(sort=False).round(3), sep="\n")
     print("Median width", by_size["width"].median().unstack(sort=False).round(3), sep="\n")
     print("Median width over the least", by_size["excess"].median().unstack(sort=False).round(1), sep="\n")
-    return results
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 1000)
+    main(sys.argv[1:] == ["calibration"])

@@ -100,6 +100,7 @@ def cohort_section(scored: Scored, metrics: Metrics, numbers: NumberFormat) -> S
         key += " Tests are chi-square and Kruskal-Wallis."
     else:
         columns = _columns_already_told(scored)
+        key += " Shares come from the rounded counts, so they need not add up to 100%."
         key += f" A row or column of under {numbers.fewest} encounters, if there is one, is left out."
     blocks = [*_table(scored, columns, numbers, "Patients by label"), key]
     blocks += _unscreened_blocks(scored, metrics, numbers)
