@@ -104,6 +104,16 @@ def test_short_texts_that_recur_by_themselves_are_not_overlap(smartai):
     assert evaluate(smartai, lines(1, "b"), "run")[0] == 400
 
 
+def test_a_few_texts_that_match_by_chance_are_not_overlap(smartai):
+    known, new = noise(0, "a"), noise(1, "b")
+    known.loc[:2, "text"] = known.text[3:6].to_numpy()
+    new.loc[:4, "text"] = known.text[10:15].to_numpy()
+    train(smartai, known, "run", "--arch", "svm")
+    assert evaluate(smartai, new, "run")[0] == 400
+    new.loc[:99, "text"] = known.text[100:200].to_numpy()
+    assert evaluate(smartai, new, "run")[0] < 340
+
+
 def test_overlap_is_known_through_every_ancestor(smartai):
     network = "--arch", "dan", "--epochs", 1
     train(smartai, noise(0, "a"), "first", *network)

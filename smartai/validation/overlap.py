@@ -27,6 +27,8 @@ _IN_LINE = 0.95
 _MOST_REPEATED = 0.05
 # Unless more than this share of one table's unrepeated texts is in the other, which makes it a copy.
 _COPIED = 0.5
+# Standard errors by which matching texts may outnumber what recurring texts predict, and still be chance.
+_CHANCE_ERRORS = 4
 
 
 def encounter_keys(cohort: Cohort) -> pd.Series:
@@ -99,8 +101,9 @@ def _texts(encounters: pd.DataFrame, exact: bool) -> Array:
 def _rows_by_text(known_texts: Array, new_texts: Array, fitted: Array) -> Array:
     """For each new text, the known row that has it, or -1.
 
-    Among whole charts, no two patients share a text, so one match is enough. Among lines such as "Heroin toxicity",
-    many do, and a match counts only if the new table is plainly a copy.
+    Among whole charts, no two patients share a text, so one match is enough. Among short narratives a few do, and
+    matches count only if there are more than that explains. Among lines such as "Heroin toxicity" many do, and they
+    count only if the new table is plainly a copy.
     """
     texts = pd.Series(known_texts)[known_texts != 0]
     repeated = texts.duplicated(keep=False)
@@ -111,6 +114,10 @@ def _rows_by_text(known_texts: Array, new_texts: Array, fitted: Array) -> Array:
             return np.full(len(new_texts), -1)
         # Of rows with the same text, one that was fitted stands for all.
         identifying = texts.iloc[np.argsort(~fitted[texts.index], kind="stable")].drop_duplicates()
+    elif repeated.any():
+        by_chance = repeated.mean() * len(new_texts)
+        if np.isin(new_texts, identifying).sum() <= by_chance + _CHANCE_ERRORS * np.sqrt(by_chance + 1):
+            return np.full(len(new_texts), -1)
     row_of_text = pd.Series(identifying.index, identifying.to_numpy())
     return np.asarray(row_of_text.reindex(new_texts, fill_value=-1))
 
