@@ -103,7 +103,10 @@ def simulate(scenario, figures, draws):
     reviews = [reviewed_figures(scenario, figures, seed) for seed in range(draws)]
     results = []
     for name, truth in truths.items():
-        value, low, high = np.array([review[name][:3] for review in reviews if np.isfinite(review[name].low)]).T
+        estimable = [review[name][:3] for review in reviews if np.isfinite(review[name].low)]
+        if not estimable:
+            continue
+        value, low, high = np.array(estimable).T
         results.append(
             {
                 **scenario._asdict(),

@@ -181,6 +181,14 @@ def test_blank_scores_are_counted_first(smartai, blank):
     assert f"<aside><p>{first}</p><p>{second}</p>" in Path("out/evaluation.html").read_text()
 
 
+def test_a_tiny_sheet_has_no_calibration_slope():
+    sheet = review(hospital(14_000, 3), 20, 0)
+    truth = np.roll(sheet.x.to_numpy(), 2)  # so that the scores do not separate the classes
+    found = calibration_statistics(truth, sheet.x_score.to_numpy(), design_of(sheet, 20))
+    assert np.isnan(found["calibration_slope"].value)
+    assert np.isfinite(found["calibration_in_the_large"].value)
+
+
 def test_a_sheet_that_lost_its_weights_or_some_rows(smartai, refused):
     cohort = hospital(14_000, 1)
     sheet = review(cohort, 200, 0)

@@ -14,6 +14,8 @@ from smartai.schema import Array, Floats
 
 _COEFFICIENTS = ("calibration_intercept", "calibration_slope", "calibration_in_the_large")
 _TESTS = ("unreliability", "unreliability_chi2", "unreliability_p", "spiegelhalter_z")
+# Of cases and of non-cases. A smaller sample has a slope only when it happens to be too shallow.
+_FEWEST_FOR_A_WEIGHTED_SLOPE = 15
 DECILES = tuple(range(10, 100, 10))
 
 
@@ -61,6 +63,8 @@ def calibration_statistics(truth: Floats, probabilities: Floats, design: Design)
     weights = design.weights(truth)[rows]
     weights /= weights.mean()
     values, errors = _coefficients(logits, observed, weights)
+    if design.strata is not None and min(observed.sum(), (1 - observed).sum()) < _FEWEST_FOR_A_WEIGHTED_SLOPE:
+        values[:2] = np.nan
     chi2 = deviance(observed, logits, weights) - deviance(observed, values[0] + values[1] * logits, weights)
     unreliability = (chi2 - 2) / len(rows)
     if design.strata is None:
