@@ -9,7 +9,7 @@ from scipy.special import logit
 from smartai.calibration.logistic import deviance, fit_intercept, fit_line
 from smartai.metrics.design import Design
 from smartai.metrics.estimate import UNDEFINED, Estimate, Rows, percentile_estimate
-from smartai.metrics.rates import Z_95, clopper_pearson, ratio
+from smartai.metrics.rates import Z_95, clopper_pearson, effective_size, ratio
 from smartai.schema import Array, Floats
 
 _COEFFICIENTS = ("calibration_intercept", "calibration_slope", "calibration_in_the_large")
@@ -127,6 +127,6 @@ def risk_bands(
 def _observed_risk(truth: Floats, weights: Floats) -> Estimate:
     """Clopper-Pearson at the effective number of rows (Korn and Graubard's interval)."""
     share = float(np.average(truth, weights=weights))
-    trials = weights.sum() ** 2 / (weights**2).sum()
+    trials = effective_size(weights)
     rows = Rows.of_two_counts(int(truth.sum()), int((1 - truth).sum()), weighted=bool(np.ptp(weights) > 0))
     return Estimate(share, *clopper_pearson(share * trials, trials), rows=rows)

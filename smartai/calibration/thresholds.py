@@ -6,6 +6,7 @@ from scipy.special import expit, logit
 from smartai.config import ThresholdPolicy
 from smartai.errors import InputError
 from smartai.metrics.ranking import Curve, curve
+from smartai.metrics.rates import effective_size
 from smartai.schema import Floats
 
 # The SMART-AI paper's cut-off. The default policy never flags a lower calibrated risk.
@@ -37,7 +38,7 @@ def _near_best_f1(cuts: Curve, truth: Floats, scores: Floats, weights: Floats) -
     truth, scores, weights = truth[known], scores[known], weights[known]
     f1 = 2 * true / (true + false + true[-1])
     cases = weights @ truth
-    effective_cases = cases**2 / (weights**2 @ truth)
+    effective_cases = effective_size(weights[truth == 1])
     near = thresholds[f1 >= f1.max() - np.sqrt(f1.max() * (1 - f1.max()) / effective_cases)]
     on_logits = scores.min() >= 0 and scores.max() <= 1
     if on_logits:

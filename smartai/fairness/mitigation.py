@@ -24,7 +24,7 @@ def fit_mitigated(
     samples = {name: own for name, own in samples.items() if own.rarer >= FEWEST_CASES}
     lowest = lowest_threshold(policy, calibrated=method is not None)
     if mitigation == "recalibrate":
-        calibrator = fit_calibrator(method or "logistic", sample.scores, sample.truth, sample.weights)
+        calibrator = pooled.calibrator or fit_calibrator("logistic", sample.scores, sample.truth, sample.weights)
         own_calibrators = {
             name: fit_calibrator("logistic", own.scores, own.truth, own.weights) for name, own in samples.items()
         }

@@ -38,6 +38,11 @@ def ratio(numerator: Any, denominator: Any) -> Any:
         return np.where(np.asarray(denominator) > 0, np.divide(numerator, denominator), np.nan)[()]
 
 
+def effective_size(weights: Floats) -> float:
+    """How many equally weighted rows would say as much as these (Kish's formula)."""
+    return float(weights.sum() ** 2 / (weights**2).sum())
+
+
 def clopper_pearson(events: float, trials: float) -> tuple[float, float]:
     if not trials:
         return np.nan, np.nan

@@ -115,7 +115,8 @@ def summary(names: GroupNames) -> list[str]:
 
 def label_findings(label: str, names: GroupNames) -> list[str]:
     """The rest of what can be said of one label, rate by rate."""
-    gaps = [gap for gap in told_gaps(names) if gap.label == label and names.is_listed((gap.by, gap.group))]
+    listed = (gap for gap in names.bias.audit.gaps if gap.label == label and names.is_listed((gap.by, gap.group)))
+    gaps = [_as_told(gap, names) for gap in listed]
     lines = [
         f"Possibly chance, among so many comparisons: {_gap_in_words(gap, names)}."
         for gap in gaps

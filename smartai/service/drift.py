@@ -8,6 +8,7 @@ from scipy.stats import kstwo
 
 from smartai.bundle import Calibration
 from smartai.config import Settings
+from smartai.metrics.rates import effective_size
 from smartai.schema import Floats
 from smartai.screening import calibration_groups
 from smartai.validation.cross_fitted import GROUP, WEIGHT
@@ -58,5 +59,5 @@ def drift_from(reference: LabelReference, scores: Floats) -> tuple[float, float]
     live_ahead = live_share[1:] - known_share[np.searchsorted(known, live + _SAME_SCORE, "right")]
     known_ahead = known_share[1:] - live_share[np.searchsorted(live, known + _SAME_SCORE, "right")]
     distance = max(0.0, float(live_ahead.max()), float(known_ahead.max()))
-    size = weights.sum() ** 2 / (weights**2).sum()
+    size = effective_size(weights)
     return distance, float(kstwo.sf(distance, max(1, round(size * len(live) / (size + len(live))))))

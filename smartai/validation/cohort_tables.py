@@ -11,7 +11,7 @@ from smartai.cohort.icd import code_groups, coded
 from smartai.fairness.groups import group_of, in_order
 from smartai.metrics.design import answer_weights
 from smartai.metrics.estimate import Estimate, Rows
-from smartai.metrics.rates import confusion, ratio
+from smartai.metrics.rates import confusion, effective_size, ratio
 from smartai.schema import Array, Floats
 from smartai.validation.evaluation import ALL, Metrics
 from smartai.validation.scored import Scored, any_of
@@ -61,7 +61,7 @@ def kruskal_wallis(values: Floats, column: Array, weights: Floats) -> float:
     mass = np.bincount(tie, weights)
     ranks = (np.cumsum(mass) - mass / 2)[tie] - weights.sum() / 2
     between = (np.bincount(group, weights * ranks) ** 2 / np.bincount(group, weights)).sum()
-    size = weights.sum() ** 2 / (weights**2).sum()
+    size = effective_size(weights)
     return float(chi2.sf((size - 1) * between / (weights @ ranks**2), group.max()))
 
 

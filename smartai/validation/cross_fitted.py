@@ -39,11 +39,10 @@ def held_out_outcome(record: pd.DataFrame, scored: Scored, outcome: Floats, grou
         return outcome, len(rows)
     source = match_encounters(record, scored.encounters.frame).rows
     for column, label in enumerate(scored.labels):
-        if (decisions := record.get(f"_decision_{label}")) is None:
+        if (stored := record.get(f"_decision_{label}")) is None:
             continue
-        fold_of_row = np.where(source >= 0, decisions.cat.codes.to_numpy()[source], -1)
-        for fold, stored in enumerate(decisions.cat.categories):
-            rows = np.flatnonzero(fold_of_row == fold)
-            decision = Decision.from_json(json.loads(stored))
-            outcome[:, rows, column] = decision.outcome(scored.raw[rows, column], groups[rows])
+        folds = np.where(source >= 0, stored.cat.codes.to_numpy()[source], -1)
+        rows = np.flatnonzero(folds >= 0)
+        decisions = [Decision.from_json(json.loads(text)) for text in stored.cat.categories]
+        outcome[:, rows, column] = HeldOut(folds[rows], decisions).outcome(scored.raw[rows, column], groups[rows])
     return outcome, int((source >= 0).sum())

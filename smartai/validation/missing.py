@@ -75,7 +75,7 @@ def with_scope_stated(scored: Scored) -> Scored:
     left_out = [label for label in scored.labels if label not in outcomes or np.isnan(outcomes[label][0]).all()]
     if left_out and ANY in outcomes and ANY not in scored.labels:
         scored = scored.noting(f"“Any” leaves out the labels that are off or have no answers: {', '.join(left_out)}.")
-    strata = scored.strata and scored.design.strata
+    strata = scored.strata
     if strata and strata.flaggable.all() and strata.totals_known:
         return scored.noting(
             "Nothing shows that these flags drew the sample, so the intervals of PPV and workload allow for alerts "

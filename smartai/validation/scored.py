@@ -67,17 +67,17 @@ class Scored:
 
     @cached_property
     def strata(self) -> Strata | None:
-        return read_strata(self.encounters, self.truth, self.whole_sample)
+        strata = read_strata(self.encounters, self.truth, self.whole_sample)
+        if strata is None:
+            return None
+        flaggable = self.flaggable
+        if flaggable is None:
+            flaggable = flaggable_rows(strata.of_row, strata.weights, (self.flags == 1).any(axis=1), None)
+        return strata._replace(flaggable=flaggable)
 
     @cached_property
     def design(self) -> Design:
-        strata = self.strata
-        if strata is not None:
-            flaggable = self.flaggable
-            if flaggable is None:
-                flaggable = flaggable_rows(strata.of_row, strata.weights, (self.flags == 1).any(axis=1), None)
-            strata = strata._replace(flaggable=flaggable)
-        return Design(Bootstrap(self.patients, self.settings.bootstrap), strata)
+        return Design(Bootstrap(self.patients, self.settings.bootstrap), self.strata)
 
     def label_weights(self, column: int) -> Floats:
         return answer_weights(self.strata, self.truth[:, column])
