@@ -13,7 +13,7 @@ from benchmarks.timing import seconds
 from smartai import Extractor, Screener, Settings
 from smartai.concept_extraction.term_sources import table_terms
 from smartai.concept_extraction.vocabulary_builder import VocabularyBuilder
-from smartai.tasks import TASKS
+from smartai.tasks import all_tasks
 
 # The slow peers read an even sample of the notes.
 PEERS = {
@@ -44,7 +44,7 @@ def main(data):
             print(f"{name}: {theirs:.3f} MB/s; smartai is {ours / theirs:.0f} times as fast", flush=True)
     extraction = seconds(lambda: builtin.extract(notes, one))
     print(f"built-in lexicon: {megabytes / extraction:.1f} MB/s")
-    for task in TASKS:
+    for task in all_tasks():
         screener = Screener.from_rules(task, one)
         print(
             f"{task} rules: {extraction / seconds(lambda screener=screener: screener.screen(notes)):.2f} of that speed"

@@ -12,8 +12,8 @@ from benchmarks.methods import CHAT
 from benchmarks.timing import seconds
 from smartai import Screener
 from smartai.config import Settings
-from smartai.models.language.prompts import guideline_of
-from smartai.models.text.passages import Splitter
+from smartai.models.passages.splitter import Splitter
+from smartai.models.prompted.prompts import guideline_of
 
 
 def gate(notes):

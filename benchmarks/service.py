@@ -36,7 +36,7 @@ def paper_sized_bundle(folder):
 
     from smartai.bundle import Calibration
     from smartai.calibration.decision import Decision
-    from smartai.models.networks import Network
+    from smartai.models.networks.architectures import Network
 
     command("train", "--arch", "logreg", "--epochs", 1, cwd=folder)
     small = Bundle(folder / "runs/logreg")

@@ -14,10 +14,10 @@ from smartai.explain import Explainer
 from smartai.metrics.design import Design
 from smartai.metrics.ranking import resampled_areas
 from smartai.metrics.resampling import Bootstrap
-from smartai.models.networks import Network
-from smartai.models.sequences import Sequences
-from smartai.models.token_model import TokenModel
-from smartai.tasks import TASKS
+from smartai.models.networks.architectures import Network
+from smartai.models.tokens.model import TokenModel
+from smartai.models.tokens.sequences import Sequences
+from smartai.tasks import all_tasks
 
 
 def bootstrap(random, rows=17_000):
@@ -43,7 +43,7 @@ def lime(random):
     def ours():
         # A new model each time, so that building the encounter's table is counted.
         model = TokenModel([], None, [], None, network)
-        Explainer(Screener(TASKS["misuse"], model, Calibration({}), None, Settings())).local_models(ids, 10, 0)
+        Explainer(Screener(all_tasks()["misuse"], model, Calibration({}), None, Settings())).local_models(ids, 10, 0)
 
     network, text = Network(PAPER_SHAPE), " ".join(map(str, ids))
     return seconds(lambda: LimeTextExplainer().explain_instance(text, classify, labels=(0, 1, 2)), 1, False), seconds(

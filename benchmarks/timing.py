@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from smartai.cohort.text_store import bounds_of
-from smartai.models.sequences import Sequences
+from smartai.models.tokens.sequences import Sequences
 
 PAPER_ENCOUNTERS = 55_000
 PAPER_VOCABULARY = 37_317

@@ -12,14 +12,14 @@ from smartai.calibration.decision import Decision
 from smartai.concept_extraction.extractor import ENGINE_VERSION, Extractor
 from smartai.concept_extraction.vocabulary import Vocabulary
 from smartai.config import LanguageSettings, ThresholdPolicy
-from smartai.data_files import Strict
-from smartai.digests import file_digest, value_digest
 from smartai.errors import InputError
-from smartai.files import write_json
-from smartai.models.token_model import TokenModel
+from smartai.models.tokens.model import TokenModel
+from smartai.support.data_files import Strict
+from smartai.support.digests import file_digest, value_digest
+from smartai.support.files import write_json
 
 if TYPE_CHECKING:
-    from smartai.models.text.model import TextModel
+    from smartai.models.passages.model import TextModel
 
     Trained = TokenModel | TextModel
 
@@ -168,7 +168,7 @@ class Bundle:
     def method(self, settings: LanguageSettings) -> "Trained":
         if not self.reads_passages:
             return self.model
-        from smartai.models.text.model import TextModel
+        from smartai.models.passages.model import TextModel
 
         return TextModel.load(self.folder / _MODEL, self.manifest.model, self.extractor, settings)
 

@@ -17,18 +17,19 @@ from smartai.cohort.loading import read_cohort
 from smartai.cohort.sheet import Sheet
 from smartai.cohort.tables import Source, column_key
 from smartai.config import Settings, TrainSettings
-from smartai.digests import value_digest
 from smartai.errors import InputError
 from smartai.fairness.groups import group_of
-from smartai.journal import Journal
-from smartai.models.method import Method, Result, Rules
-from smartai.models.sequences import masked
-from smartai.models.token_model import TokenModel
-from smartai.progress import log, progress
+from smartai.models.base import Method, Result
+from smartai.models.rules.method import Rules
+from smartai.models.rules.model import RuleModel
+from smartai.models.tokens.model import TokenModel
+from smartai.models.tokens.sequences import masked
 from smartai.schema import Array, Floats
+from smartai.support.digests import value_digest
+from smartai.support.journal import Journal
+from smartai.support.progress import log, progress
+from smartai.support.threads import map_in_order
 from smartai.tasks import Task, task_named
-from smartai.tasks.rule_model import RuleModel
-from smartai.threads import map_in_order
 
 _MASKED_TOKENS_AT_ONCE = 1 << 23
 
@@ -120,15 +121,13 @@ class Screener:
         """A task's rules, which need no training. `keywords` is the stigma paper's baseline."""
         settings = settings or Settings()
         chosen = task_named(task or settings.task)
-        if keywords and chosen.name != "stigma":
-            raise InputError("The keyword baseline is for the stigma task. Add --task stigma.")
-        model = RuleModel.of_task(chosen, settings, "keywords" * keywords)
+        model = RuleModel.of_task(chosen, settings, keywords)
         calibration = Calibration(dict.fromkeys(chosen.labels, Decision(None, model.threshold)))
         return cls(
             chosen,
             Rules(model),
             calibration,
-            chosen.window_hours(settings),
+            (settings.window_hours or chosen.window_hours),
             settings,
             False,
             model.extractor.fingerprint,
@@ -138,7 +137,7 @@ class Screener:
     @classmethod
     def from_llm(cls, name: str, task: str | None = None, settings: Settings | None = None) -> "Screener":
         """A prompted language model: a Hugging Face name, a folder, or an OpenAI-compatible server's URL."""
-        from smartai.models.language.prompted import prompted_model
+        from smartai.models.prompted.answers import prompted_model
 
         # Nothing is trained here, so a site's cleaning of posts must not take the negation out of its notes.
         settings = (settings or Settings()).model_copy(update={"train": TrainSettings()})
@@ -148,7 +147,16 @@ class Screener:
         calibration = Calibration(dict.fromkeys(labels, Decision(None, 0.5)))
         digest = value_digest([name, model.extractor.fingerprint, model.save(Path()), settings.llm.reasons])
         description = f"A prompted language model, version {digest[:12]}, with no calibration."
-        return cls(chosen, model, calibration, chosen.window_hours(settings), settings, False, digest, description)
+        return cls(
+            chosen,
+            model,
+            calibration,
+            (settings.window_hours or chosen.window_hours),
+            settings,
+            False,
+            digest,
+            description,
+        )
 
     @property
     def model(self) -> TokenModel:

@@ -10,7 +10,7 @@ from hypothesis import settings
 
 from smartai import Extractor
 from smartai.cli import main
-from smartai.progress import log
+from smartai.support.progress import log
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"

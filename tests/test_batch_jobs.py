@@ -8,7 +8,7 @@ import pytest
 
 from smartai import Screener
 from smartai.concept_extraction.extractor import Extractor
-from smartai.models.method import Rules
+from smartai.models.rules.method import Rules
 
 
 def test_row_order_changes_no_score(trained):

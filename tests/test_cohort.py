@@ -15,7 +15,7 @@ from smartai.cohort.labels import read_labels
 from smartai.cohort.loading import read_cohort
 from smartai.cohort.sheet import Sheet
 from smartai.cohort.times import read_times
-from smartai.table_files import write_table
+from smartai.support.table_files import write_table
 
 NOTES = pd.DataFrame({"encounter_id": ["007", "7", "8"], "text": ["None", 'Café; "quoted",\nnext line', "NA"]})
 

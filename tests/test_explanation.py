@@ -13,7 +13,7 @@ from smartai.cohort.text_store import bounds_of
 from smartai.concept_extraction.highlight import SUBSTANCE_COLOUR
 from smartai.explain import Explainer
 from smartai.explain.surrogate import draw_masks, fit_surrogates
-from smartai.models.sequences import Sequences
+from smartai.models.tokens.sequences import Sequences
 from smartai.reports.figures import COLOURS
 
 TEXTS = {

@@ -11,12 +11,12 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from smartai import Extractor, Screener
 from smartai.config import Settings
 from smartai.errors import InputError
-from smartai.models.cleaning import cleaned
-from smartai.models.estimators import Estimators, feature_matrix
-from smartai.models.sequences import Sequences
-from smartai.models.text.model import Judgement, TextModel
-from smartai.models.text.passages import Splitter
-from smartai.training.classical import PATIENTS_IN_A_PROTOTYPE, candidates, exported, prototypes
+from smartai.models.classical.estimators import Estimators, feature_matrix
+from smartai.models.classical.fitting import PATIENTS_IN_A_PROTOTYPE, candidates, exported, prototypes
+from smartai.models.passages.model import Judgement, TextModel
+from smartai.models.passages.splitter import Splitter
+from smartai.models.tokens.cleaning import cleaned
+from smartai.models.tokens.sequences import Sequences
 
 RANDOM = np.random.default_rng(0)
 SEQUENCES = Sequences(RANDOM.integers(0, 30, 2400).astype(np.int32), np.arange(0, 2401, 8))
@@ -252,7 +252,7 @@ def test_a_prompted_run_goes_through_every_command(smartai, server, prompt):
 
 
 def test_another_host_needs_consent(server, monkeypatch):
-    monkeypatch.setattr("smartai.models.language.server.is_loopback", lambda host: False)
+    monkeypatch.setattr("smartai.models.prompted.server.is_loopback", lambda host: False)
     with pytest.raises(InputError, match="--allow-host"):
         Screener.from_llm(server.url)
     assert Screener.from_llm(server.url, settings=Settings(llm={"allow_host": "127.0.0.1"})).labels[0] == "alcohol"

@@ -6,13 +6,13 @@ from hypothesis import strategies as st
 
 from smartai.cohort.text_store import bounds_of
 from smartai.config import load_settings
-from smartai.models.convolution import Convolution
-from smartai.models.networks import ARCHITECTURES, Network, Shape
-from smartai.models.products import Linear
-from smartai.models.sequences import Sequences
-from smartai.models.transformer import Transformer
-from smartai.training.plan import make_plan
-from smartai.training.selecting import masked_loss
+from smartai.models.epochs.early_stopping import masked_loss
+from smartai.models.networks.architectures import ARCHITECTURES, Network, Shape
+from smartai.models.networks.convolution import Convolution
+from smartai.models.networks.plan import make_plan
+from smartai.models.networks.products import Linear
+from smartai.models.networks.transformer import Transformer
+from smartai.models.tokens.sequences import Sequences
 from tests.conftest import ROOT
 
 

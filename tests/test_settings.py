@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from smartai.config import Settings, load_settings
-from smartai.data_files import read_toml
+from smartai.support.data_files import read_toml
 from tests.conftest import ROOT
 
 RECIPES = [path for folder in ("models", "calibration", "fairness") for path in sorted((ROOT / folder).glob("*.toml"))]

@@ -9,7 +9,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 from smartai import Screener
 from smartai.bundle import Bundle
-from smartai.training.learner import Learner
+from smartai.models.networks.learner import Learner
 from tests.conftest import ROOT
 
 

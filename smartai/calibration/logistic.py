@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smartai.compiled import kernel
 from smartai.schema import Floats
+from smartai.support.compiled import kernel
 
 _MAX_STEPS = 60
 _CONVERGED = 1e-9

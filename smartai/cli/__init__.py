@@ -16,7 +16,7 @@ import typer
 
 from smartai.cli import options, store
 from smartai.errors import InputError
-from smartai.progress import log
+from smartai.support.progress import log
 
 _COMMANDS = ("demo", "init", "synth", "check", "extract", "train", "tune", "calibrate", "evaluate", "bias-report",
              "compare", "explain", "report", "screen", "serve", "lint", "sample", "kappa")  # fmt: skip

@@ -46,11 +46,11 @@ def run(
     """Fit calibration and thresholds. It uses the run's validation cohort, or new data."""
     from smartai.cli.cohorts import is_new_data, write_results
     from smartai.cli.terminal import print_table
-    from smartai.progress import log
     from smartai.reports.calibration import calibration_table
     from smartai.reports.number_format import NumberFormat
     from smartai.reports.performance import threshold_tables
     from smartai.reports.validation_pages import calibration_page
+    from smartai.support.progress import log
     from smartai.validation.calibrating import calibrate
     from smartai.validation.evaluation import evaluate
     from smartai.validation.missing import with_missing_counted, with_scope_stated

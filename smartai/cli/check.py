@@ -28,7 +28,7 @@ def run(
         notes,
         settings.encounters,
         settings,
-        chosen.window_hours(settings),
+        (settings.window_hours or chosen.window_hours),
         note_labels=chosen.note_labels(names),
         every_version=True,
         text=True,

@@ -6,9 +6,9 @@ import numpy as np
 
 from smartai.config import Settings
 from smartai.errors import InputError
-from smartai.progress import log
 from smartai.reports.page import Page
-from smartai.table_files import write_table
+from smartai.support.progress import log
+from smartai.support.table_files import write_table
 from smartai.validation.challenging import challenging_metrics
 from smartai.validation.cohort_tables import reach_metrics
 from smartai.validation.evaluation import Metrics, metrics_frame

@@ -21,10 +21,10 @@ def run(
     from smartai.cli.cohorts import is_new_data
     from smartai.cli.terminal import print_table
     from smartai.metrics.estimate import Estimate
-    from smartai.progress import log
     from smartai.reports.number_format import written
     from smartai.reports.page import Table
-    from smartai.table_files import check_table_path, write_table
+    from smartai.support.progress import log
+    from smartai.support.table_files import check_table_path, write_table
     from smartai.validation.comparison import compare
     from smartai.validation.missing import with_missing_counted
     from smartai.validation.run_scores import raw_of_run

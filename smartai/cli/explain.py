@@ -4,8 +4,8 @@ from typing import Annotated
 import typer
 
 from smartai.cli import options
-from smartai.digests import value_digest
 from smartai.errors import InputError
+from smartai.support.digests import value_digest
 
 DEFAULT_SAMPLE = 200
 
@@ -40,7 +40,7 @@ def run(
     from smartai.reports.page import Page, Table
     from smartai.schema import SYNTHETIC_NOTICE
     from smartai.screening import Screener
-    from smartai.table_files import write_table
+    from smartai.support.table_files import write_table
     from smartai.validation.overlap import with_identities
     from smartai.validation.runs import Run
 

@@ -30,12 +30,12 @@ def run(
     from smartai.cohort.sources.note_files import NoteFiles
     from smartai.cohort.text_store import table_digest
     from smartai.concept_extraction.extractor import Extractor
-    from smartai.digests import value_digest
-    from smartai.journal import journal_for
-    from smartai.progress import log, progress
     from smartai.reports.layouts import ctakes_mentions, note_nlp
-    from smartai.table_files import check_table_path, write_table
-    from smartai.threads import map_in_order
+    from smartai.support.digests import value_digest
+    from smartai.support.journal import journal_for
+    from smartai.support.progress import log, progress
+    from smartai.support.table_files import check_table_path, write_table
+    from smartai.support.threads import map_in_order
 
     settings = options.settings_of(locals())
     drawing = out.suffix.lower() == ".html"

@@ -6,7 +6,7 @@ from smartai.errors import InputError
 def run() -> None:
     """Write a commented smartai.toml."""
     from smartai.config import CONFIG_NAME
-    from smartai.files import write_text
+    from smartai.support.files import write_text
 
     path = Path(CONFIG_NAME)
     if path.exists():

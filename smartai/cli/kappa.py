@@ -25,14 +25,14 @@ def run(
     from smartai.metrics.resampling import Bootstrap
     from smartai.reports.number_format import written
     from smartai.reports.page import Table
-    from smartai.tasks import TASKS
+    from smartai.tasks import all_tasks
 
     settings = options.settings_of(locals())
     ours, theirs = (Sheet.read(path, "encounter_id", settings, "review") for path in (first, second))
     for sheet in (ours, theirs):
         sheet.require_unique("encounter_id")
     rows = pd.Index(ours.frame["encounter_id"]).get_indexer(theirs.frame["encounter_id"])
-    names = list(map(column_key, settings.labels)) or [label for task in TASKS.values() for label in task.labels]
+    names = list(map(column_key, settings.labels)) or [label for task in all_tasks().values() for label in task.labels]
     names = [name for name in names if name in ours and name in theirs]
     if not names or (rows < 0).all():
         raise InputError(f"{second}: shares no {'encounter' if names else 'label'} with {first}. Check the files.")

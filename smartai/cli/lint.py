@@ -19,10 +19,10 @@ def run(
 
     from smartai.cohort.delimited import decoded
     from smartai.config import load_settings
-    from smartai.models.method import Rules
-    from smartai.progress import log
+    from smartai.models.rules.method import Rules
     from smartai.reports.lint import diff_lines, finding_lines
     from smartai.screening import Screener
+    from smartai.support.progress import log
 
     settings = load_settings(config).model_copy(update={"columns": {}, "window_hours": None})
     contents = [sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes() for path in files]

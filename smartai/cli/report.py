@@ -23,8 +23,8 @@ def run(
     """Write one validation report and model card. It is self-contained, and safe to pass around."""
     from smartai.cli.cohorts import announced, deployment_metrics, scored_cohort
     from smartai.explain import Explainer
-    from smartai.progress import log
     from smartai.reports.validation_pages import full_report
+    from smartai.support.progress import log
     from smartai.validation.calibrating import try_mitigation
     from smartai.validation.evaluation import audit_bias
     from smartai.validation.run_notes import RunNotes

@@ -24,7 +24,7 @@ def run(
     from smartai.cli.screeners import chosen_screener
     from smartai.reports.review_sheet import draw_review
     from smartai.screening import decide
-    from smartai.table_files import check_table_path
+    from smartai.support.table_files import check_table_path
 
     settings = options.settings_of(locals())
     check_table_path(out, notes, settings.encounters)

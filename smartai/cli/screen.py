@@ -41,12 +41,12 @@ def run(
 ) -> None:
     """Score every encounter. It uses a trained model, a language model or the task's rules."""
     from smartai.cli.screeners import chosen_screener, resumable_answers
-    from smartai.digests import value_digest
-    from smartai.files import require_distinct
-    from smartai.journal import journal_for
-    from smartai.progress import log
     from smartai.reports.layouts import original_columns, require_original_labels
-    from smartai.table_files import check_table_path, table_writer, write_table
+    from smartai.support.digests import value_digest
+    from smartai.support.files import require_distinct
+    from smartai.support.journal import journal_for
+    from smartai.support.progress import log
+    from smartai.support.table_files import check_table_path, table_writer, write_table
 
     settings = options.settings_of(
         locals(),

@@ -7,9 +7,9 @@ from pathlib import Path
 from smartai.bundle import Bundle
 from smartai.config import Settings
 from smartai.errors import InputError
-from smartai.progress import log
 from smartai.schema import SYNTHETIC_NOTICE
 from smartai.screening import Screener
+from smartai.support.progress import log
 from smartai.tasks import task_named
 
 

@@ -61,8 +61,8 @@ def export(
     config: options.Config = None,
 ) -> None:
     """Write the scores for `evaluate --scores`, the alerts, the audit log, or the messages that were refused."""
-    from smartai.progress import log
-    from smartai.table_files import check_table_path, write_table
+    from smartai.support.progress import log
+    from smartai.support.table_files import check_table_path, write_table
 
     check_table_path(out)
     with _opened(store, config) as (opened, settings):

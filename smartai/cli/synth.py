@@ -14,7 +14,7 @@ def run(
 ) -> None:
     """Write a synthetic cohort. It is notes.csv, encounters.csv and smartai.toml."""
     from smartai.cohort.synthetic.generator import write_cohort
-    from smartai.progress import log
+    from smartai.support.progress import log
 
     log.info(f"{encounters:,} encounters and {write_cohort(out, encounters, seed or 0, brief):,} notes.")
     print(out)

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from smartai.progress import log
+from smartai.support.progress import log
 
 if TYPE_CHECKING:
     from smartai.reports.page import Table

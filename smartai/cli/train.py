@@ -67,7 +67,7 @@ def run(
     )
     from smartai.cli.screeners import resumable_answers
     from smartai.cli.terminal import print_rule_ranking
-    from smartai.files import require_unused
+    from smartai.support.files import require_unused
     from smartai.training.applicability import say_ignored
     from smartai.training.job import prepare_job
     from smartai.training.methods import cross_validate, fit

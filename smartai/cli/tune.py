@@ -18,7 +18,7 @@ def run(
         raise InputError("A search has seen every fold. Run `smartai train --folds` with the settings that it prints.")
     settings = train.training_settings(given, tune={"trials": trials, "sampler": sampler, "storage": storage})
 
-    from smartai.progress import log
+    from smartai.support.progress import log
     from smartai.training.applicability import say_ignored
     from smartai.training.tuning import tune
 

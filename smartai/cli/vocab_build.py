@@ -30,8 +30,8 @@ def run(
     from smartai.concept_extraction.term_sources import obo_terms, table_terms, umls_terms
     from smartai.concept_extraction.vocabulary import is_vocabulary
     from smartai.concept_extraction.vocabulary_builder import VocabularyBuilder
-    from smartai.files import require_unused, whole_folder
-    from smartai.progress import log
+    from smartai.support.files import require_unused, whole_folder
+    from smartai.support.progress import log
 
     filters = {"sources": sources, "semantic_types": semantic_types, "languages": languages}
     settings = options.settings_of(

@@ -20,9 +20,9 @@ def run(
     from smartai.cohort.loading import text_batches
     from smartai.concept_extraction.extractor import Extractor
     from smartai.concept_extraction.suggestions import suggest_terms
-    from smartai.files import require_distinct, whole_file
-    from smartai.progress import log
-    from smartai.table_files import check_table_path, write_table
+    from smartai.support.files import require_distinct, whole_file
+    from smartai.support.progress import log
+    from smartai.support.table_files import check_table_path, write_table
 
     settings = options.settings_of(locals())
     check_table_path(out, notes)

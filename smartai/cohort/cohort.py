@@ -12,9 +12,9 @@ from smartai.cohort.sheet import Sheet
 from smartai.cohort.text_store import TextStore, bounds_of
 from smartai.cohort.times import local_days, read_times
 from smartai.cohort.window import superseded
-from smartai.config import Settings
-from smartai.digests import array_digest
+from smartai.config import ReadingSettings
 from smartai.schema import Array
+from smartai.support.digests import array_digest
 
 BATCH_BYTES = 1 << 20
 
@@ -75,7 +75,7 @@ class Cohort:
     def synthetic(self) -> bool:
         return bool((self.encounters.binary("synthetic") == 1).any())
 
-    def months(self, settings: Settings) -> Array:
+    def months(self, settings: ReadingSettings) -> Array:
         """The month of admission or, without one, of the first note; NaT if neither is known."""
         months = local_days(read_times(self.encounters, "admit_time", settings), settings).astype("M8[M]")
         if self.notes["filed"].any():
@@ -111,7 +111,7 @@ class Cohort:
         patients = self.encounters.take(np.unique(owner, return_index=True)[1])
         return replace(self, encounters=patients, notes=notes, pooled=True), owner
 
-    def with_history(self, settings: Settings) -> "Cohort":
+    def with_history(self, settings: ReadingSettings) -> "Cohort":
         """Each encounter with its patient's earlier admissions, as far as they were filed by its own last note."""
         admitted = read_times(self.encounters, "admit_time", settings).instant
         source = self.notes["encounter"].to_numpy()

@@ -7,13 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from smartai.config import Settings
+from smartai.config import ReadingSettings
 from smartai.errors import InputError, extra
 
 _ROWS_AT_ONCE = 2048
 
 
-def query_frames(path: Path, settings: Settings) -> Iterator[Any]:
+def query_frames(path: Path, settings: ReadingSettings) -> Iterator[Any]:
     """Rows stream from the server, and nothing is committed."""
     url = os.environ.get("SMARTAI_DATABASE") or settings.database
     if not url:

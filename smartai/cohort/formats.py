@@ -14,14 +14,14 @@ import pyarrow as pa
 from smartai.cohort.database import query_frames
 from smartai.cohort.delimited import HEADER_SEARCH_ROWS, HeaderScore, read_delimited
 from smartai.cohort.limits import MAX_RECORD_BYTES, check_expansion, check_record, json_object
-from smartai.config import Settings
+from smartai.config import ReadingSettings
 from smartai.errors import InputError
 
 _COMPRESSED = (".gz", ".bz2", ".zst", ".lz4")
 _BATCH_ROWS = 2048
 
 
-def raw_batches(part: Any, settings: Settings, score: HeaderScore) -> Iterator[tuple[Any, int, bool]]:
+def raw_batches(part: Any, settings: ReadingSettings, score: HeaderScore) -> Iterator[tuple[Any, int, bool]]:
     if isinstance(part, pd.DataFrame):
         for start in range(0, max(len(part), 1), _BATCH_ROWS):
             yield _from_frame(part.iloc[start : start + _BATCH_ROWS]), start + 1, False

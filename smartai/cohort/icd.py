@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from smartai.cohort.sheet import Sheet
-from smartai.data_files import read_toml
 from smartai.errors import InputError
 from smartai.schema import Floats
+from smartai.support.data_files import read_toml
 
 
 @cache

@@ -20,10 +20,10 @@ from smartai.cohort.tables import ROW, SKIPPED, Source, source_name
 from smartai.cohort.text_store import TextStore, blank_texts
 from smartai.cohort.times import read_times
 from smartai.cohort.window import cancellations, cancelled, hours_after_admission, refuse_mixed_offsets
-from smartai.config import Settings
+from smartai.config import ReadingSettings
 from smartai.errors import InputError
-from smartai.progress import log
 from smartai.schema import NOTE_COLUMNS
+from smartai.support.progress import log
 
 _STORED = ("position", "size", "checksum", "_blank")
 
@@ -52,7 +52,7 @@ def note_batches(opened: Opened, name: str, skipped: Counter[str]) -> Iterator[A
         raise InputError(f"{name}: holds no notes{left_out}. Check the path and the export.")
 
 
-def text_batches(notes: Source, settings: Settings) -> Iterator[Any]:
+def text_batches(notes: Source, settings: ReadingSettings) -> Iterator[Any]:
     """Every version of every note that was never cancelled, for work that needs no encounters."""
     opened, name, skipped = open_notes(notes, settings, text=True), source_name(notes, "notes"), Counter[str]()
     if opened.holds_concepts:
@@ -124,7 +124,7 @@ def _release_memory(notes: int) -> None:
 def read_cohort(
     notes: Source,
     encounters: Source | None,
-    settings: Settings,
+    settings: ReadingSettings,
     window_hours: float | None,
     *,
     note_labels: Sequence[str] = (),
@@ -167,7 +167,9 @@ def read_cohort(
     return cohort
 
 
-def windowed(notes: Sheet, encounters: Sheet, store: TextStore, settings: Settings, limit: float | None) -> Cohort:
+def windowed(
+    notes: Sheet, encounters: Sheet, store: TextStore, settings: ReadingSettings, limit: float | None
+) -> Cohort:
     """Every version of the notes that were filed by the cut-off, and never cancelled."""
     ids = pa.array(encounters.frame["encounter_id"])
     encounter = np.asarray(pc.index_in(pa.array(notes.frame["encounter_id"]), ids).fill_null(-1))

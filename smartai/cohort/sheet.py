@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from smartai.cohort.numbers import DECIMAL_COMMA, DECIMAL_POINT, Notation, as_floats, in_ascii, likely_notation
 from smartai.cohort.tables import ROW, Source, column_key, read_batches, source_name
-from smartai.config import Settings
+from smartai.config import ReadingSettings
 from smartai.errors import InputError
 from smartai.schema import Array, Floats
 
@@ -40,7 +40,7 @@ class Sheet:
         return cls(name, frame.fillna(""))
 
     @classmethod
-    def read(cls, source: Source, needs: str, settings: Settings, role: str) -> Self:
+    def read(cls, source: Source, needs: str, settings: ReadingSettings, role: str) -> Self:
         return cls.of(source_name(source, role), read_batches(source, [needs], settings, role))
 
     def __len__(self) -> int:

@@ -13,11 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from smartai.cohort.formats import raw_batches
-from smartai.config import Settings
+from smartai.config import ReadingSettings
 from smartai.errors import InputError
-from smartai.progress import log
 from smartai.schema import NOTE_COLUMNS
-from smartai.table_files import FORMULA_START
+from smartai.support.progress import log
+from smartai.support.table_files import FORMULA_START
 
 ROW = "_row"
 # Why a source leaves a row out; blank for a row that it keeps.
@@ -31,7 +31,7 @@ def column_key(name: object) -> str:
     return re.sub(r"[\s\-]+", "_", str(name).strip('\ufeff \t\u00a0"').lower())
 
 
-def our_names(names: Sequence[str], settings: Settings) -> list[str]:
+def our_names(names: Sequence[str], settings: ReadingSettings) -> list[str]:
     ours = {column_key(theirs): column_key(name) for name, theirs in settings.columns.items()}
     keys = [column_key(name) for name in names]
     # A column that merely has our name gives way to the one that the site mapped to it.
@@ -43,7 +43,7 @@ def source_name(source: Source, role: str) -> str:
     return f"the {role} DataFrame" if isinstance(source, pd.DataFrame) else str(source)
 
 
-def read_batches(source: Source, needs: Sequence[str], settings: Settings, role: str) -> Iterator[Any]:
+def read_batches(source: Source, needs: Sequence[str], settings: ReadingSettings, role: str) -> Iterator[Any]:
     """Yield Arrow tables of text, never null, with a `_row` column. `needs` are names or patterns."""
 
     def score(names: Sequence[str]) -> int:

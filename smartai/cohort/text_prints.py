@@ -6,8 +6,8 @@ import numpy as np
 
 from smartai.cohort.cohort import Cohort
 from smartai.cohort.text_store import bounds_of, text_buffers
-from smartai.compiled import kernel
 from smartai.schema import Array
+from smartai.support.compiled import kernel
 
 _FNV_PRIME = 1099511628211
 # A shorter note is too likely to be written again, word for word, for another patient.

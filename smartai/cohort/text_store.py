@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from smartai.digests import value_digest
 from smartai.schema import Array
+from smartai.support.digests import value_digest
 
 _IN_MEMORY_BYTES = 32 << 20
 

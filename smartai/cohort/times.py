@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from smartai.cohort.sheet import BLANKS, Sheet
-from smartai.config import Settings
+from smartai.config import ReadingSettings
 from smartai.schema import Array
 
 _CLOCK = (
@@ -115,7 +115,7 @@ def _parse(sheet: Sheet, column: str, text: Any, order: str | None) -> tuple[Arr
     return written, fields["zone"], np.where(counted, serial % 1 == 0, valid & np.isnan(fields["hour"]))
 
 
-def read_times(sheet: Sheet, column: str, settings: Settings) -> Times:
+def read_times(sheet: Sheet, column: str, settings: ReadingSettings) -> Times:
     text = pa.chunked_array(pa.array(sheet.text(column))).combine_chunks()
     try:
         written = text.cast(pa.timestamp("us")).to_numpy(zero_copy_only=False)
@@ -137,7 +137,7 @@ def read_times(sheet: Sheet, column: str, settings: Settings) -> Times:
     return Times(written, instant, has_offset, date_only)
 
 
-def local_days(times: Times, settings: Settings) -> Array:
+def local_days(times: Times, settings: ReadingSettings) -> Array:
     """Calendar dates at the site."""
     if not settings.timezone:
         return times.written.astype("M8[D]")

@@ -5,14 +5,14 @@ import pandas as pd
 
 from smartai.cohort.sheet import Sheet
 from smartai.cohort.times import Times, read_times
-from smartai.config import Settings
+from smartai.config import ReadingSettings
 from smartai.schema import ADDENDUM, Array, Floats
 
 _HOUR = np.timedelta64(1, "h")
 _TO_END_OF_DAY = np.timedelta64(86_399, "s")
 
 
-def _instants(sheet: Sheet, column: str, times: Times, used: Array, settings: Settings) -> Array:
+def _instants(sheet: Sheet, column: str, times: Times, used: Array, settings: ReadingSettings) -> Array:
     if settings.blank_time == "refuse":
         remedy = 'Fill it in, or set blank_time = "include" or "exclude".'
         sheet.refuse(used & np.isnat(times.written), column, "leaves the window unknown", remedy)
@@ -24,7 +24,7 @@ def _instants(sheet: Sheet, column: str, times: Times, used: Array, settings: Se
     return times.instant
 
 
-def refuse_mixed_offsets(settings: Settings, *columns: tuple[Sheet, str, Times]) -> None:
+def refuse_mixed_offsets(settings: ReadingSettings, *columns: tuple[Sheet, str, Times]) -> None:
     if not settings.timezone and any(times.has_offset.any() for _, _, times in columns):
         for sheet, column, times in columns:
             bare = ~times.has_offset & ~np.isnat(times.written)
@@ -33,7 +33,7 @@ def refuse_mixed_offsets(settings: Settings, *columns: tuple[Sheet, str, Times])
 
 
 def hours_after_admission(
-    notes: Sheet, filed: Times, encounters: Sheet, encounter: Array, settings: Settings
+    notes: Sheet, filed: Times, encounters: Sheet, encounter: Array, settings: ReadingSettings
 ) -> Floats:
     """Real hours from admission to filing for each note; NaN where a blank time is allowed."""
     admitted = read_times(encounters, "admit_time", settings)

@@ -11,9 +11,9 @@ from zipfile import BadZipFile
 import numpy as np
 
 from smartai.concept_extraction.phrases import read_only
-from smartai.digests import value_digest
-from smartai.files import whole_file
 from smartai.schema import Array
+from smartai.support.digests import value_digest
+from smartai.support.files import whole_file
 
 _KEPT_FILES = 24
 

@@ -21,10 +21,10 @@ from smartai.concept_extraction.scopes import CueTable, apply_cues, live_cues
 from smartai.concept_extraction.spelling import correct_names, prepare_names, shrink_stretched
 from smartai.concept_extraction.tokens import Tokens, tokenize
 from smartai.concept_extraction.vocabulary import Vocabulary
-from smartai.config import Settings
-from smartai.digests import value_digest
+from smartai.config import ExtractionSettings, Settings
 from smartai.schema import Array
-from smartai.threads import map_in_order
+from smartai.support.digests import value_digest
+from smartai.support.threads import map_in_order
 
 if TYPE_CHECKING:
     from smartai.concept_extraction.highlight import Highlighted
@@ -58,7 +58,7 @@ class Extractor:
         )
 
     @classmethod
-    def from_settings(cls, settings: Settings) -> Self:
+    def from_settings(cls, settings: ExtractionSettings) -> Self:
         return cls(Vocabulary.from_settings(settings), site_rules(settings))
 
     @staticmethod

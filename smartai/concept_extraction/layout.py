@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smartai.compiled import kernel
 from smartai.concept_extraction.phrases import Spans
 from smartai.concept_extraction.tokens import (
     ALL_CAPS,
@@ -29,6 +28,7 @@ from smartai.concept_extraction.tokens import (
     Tokens,
 )
 from smartai.schema import Array
+from smartai.support.compiled import kernel
 
 # The parts that a word can play in layout; the rules list the words.
 ROLES = {"abbreviations": 1, "never_last": 2, "never_first": 4, "answers": 8, "sublabels": 16, "titles": 32}

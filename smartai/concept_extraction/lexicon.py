@@ -9,8 +9,8 @@ from pydantic import Field
 
 from smartai.concept_extraction.patterns import Parser, expand
 from smartai.concept_extraction.rules import DATA
-from smartai.data_files import Strict, read_toml, validated
-from smartai.digests import value_digest
+from smartai.support.data_files import Strict, read_toml, validated
+from smartai.support.digests import value_digest
 
 SUBSTANCES = ("alcohol", "opioid", "stimulant", "sedative", "cannabis", "other", "unspecified")
 # An id for a concept whose CUI no public source attests. It cannot be mistaken for one.

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smartai.compiled import kernel
 from smartai.concept_extraction.tokens import ALL_CAPS, BLANK_LINE, CAPITAL, NEWLINE, WORD, Tokens
 from smartai.schema import Array
+from smartai.support.compiled import kernel
 
 MAX_PHRASE_TOKENS = 40
 _CONTINUES, _CAPITALS_ONLY, _ENTRY_SHIFT = 1, 2, 2

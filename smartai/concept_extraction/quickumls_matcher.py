@@ -13,7 +13,7 @@ from smartai.concept_extraction.extractor import Extractor
 from smartai.concept_extraction.phrases import Spans
 from smartai.concept_extraction.rules import site_rules
 from smartai.concept_extraction.tokens import Tokens, character_spans
-from smartai.config import Settings
+from smartai.config import ExtractionSettings
 from smartai.errors import InputError, extra
 from smartai.schema import Array
 
@@ -39,7 +39,7 @@ class QuickUMLSExtractor(Extractor):
         self._lock = threading.Lock()
 
     @classmethod
-    def from_settings(cls, settings: Settings) -> Self:
+    def from_settings(cls, settings: ExtractionSettings) -> Self:
         if settings.vocab is None:
             raise InputError("--matcher quickumls needs its index. Name the folder with --vocab.")
         return cls(settings.vocab, site_rules(settings))

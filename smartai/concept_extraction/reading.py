@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from smartai.cohort.text_store import text_array
-from smartai.compiled import kernel
 from smartai.concept_extraction.layout import Layout
 from smartai.concept_extraction.phrases import Spans
 from smartai.concept_extraction.scopes import Barriers
 from smartai.concept_extraction.tokens import Tokens, character_spans, span_texts
 from smartai.schema import ASSERTIONS, MEDICATION_CONTEXTS, Array
+from smartai.support.compiled import kernel
 
 _SEPARATOR = (ord(";"), ord(" "))
 

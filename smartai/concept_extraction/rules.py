@@ -16,10 +16,10 @@ from smartai.concept_extraction.phrases import PhraseTable, build_table, split_k
 from smartai.concept_extraction.scan import word_symbols
 from smartai.concept_extraction.scopes import DIRECTIONS, REPORTED_FLAGS, CueTable
 from smartai.concept_extraction.tokens import tokenize
-from smartai.config import Settings
-from smartai.data_files import Strict, read_toml, validated
+from smartai.config import ExtractionSettings
 from smartai.errors import InputError, suggestion
 from smartai.schema import Array
+from smartai.support.data_files import Strict, read_toml, validated
 
 DATA = Path(__file__).with_name("data")
 _BUILTIN = ("words", "sections", "senses", "assertion", "results", "substance_use", "medicines")
@@ -74,7 +74,7 @@ def builtin_rules() -> list[dict[str, Any]]:
     return [read_rules(DATA / "rules" / f"{name}.toml") for name in _BUILTIN]
 
 
-def site_rules(settings: Settings, *task_files: dict[str, Any]) -> list[dict[str, Any]]:
+def site_rules(settings: ExtractionSettings, *task_files: dict[str, Any]) -> list[dict[str, Any]]:
     """The built-in rules, a task's if given, and then those of the site that are general or for that task."""
     tasks = {None, *(file["task"] for file in task_files)}
     own = [file for file in map(read_rules, settings.rules) if file.get("task") in tasks]

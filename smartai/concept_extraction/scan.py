@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from smartai.compiled import kernel
 from smartai.concept_extraction.automaton import (
     ANY_MARK,
     ANY_WORD,
@@ -16,6 +15,7 @@ from smartai.concept_extraction.automaton import (
 from smartai.concept_extraction.phrases import PhraseTable, Spans, look_up
 from smartai.concept_extraction.tokens import BANG, PERIOD, WORD, Tokens
 from smartai.schema import Array
+from smartai.support.compiled import kernel
 
 # No match is longer, so the time stays linear whatever the patterns and the text.
 MAX_MATCH_TOKENS = 64

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smartai.compiled import kernel
 from smartai.concept_extraction.layout import Layout
 from smartai.concept_extraction.phrases import Spans
 from smartai.concept_extraction.tokens import NUMBER, WORD
 from smartai.schema import ASSERTIONS, MEDICATION_CONTEXTS, Array
+from smartai.support.compiled import kernel
 
 DIRECTIONS = {"none": 0, "forward": 1, "backward": 2, "both": 3, "within": 4, "nearest": 5, "section": 6}
 _NONE, _FORWARD, _BACKWARD, _BOTH, _WITHIN, _NEAREST, _SECTION = DIRECTIONS.values()

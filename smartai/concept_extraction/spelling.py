@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smartai.compiled import kernel
 from smartai.concept_extraction.phrases import PhraseTable, look_up
 from smartai.concept_extraction.tokens import STRETCHED, WORD, Tokens, hashes_of
 from smartai.schema import Array
+from smartai.support.compiled import kernel
 
 SHORTEST_NAME = 6
 _ANY_SLIP_FROM, _TWO_VOWELS_FROM, _TWO_SLIPS_FROM, _LONGEST_NAME = 7, 8, 13, 30

@@ -13,7 +13,7 @@ import pyarrow.csv
 
 from smartai.cohort.sheet import Sheet
 from smartai.cohort.tables import Source, read_batches, source_name
-from smartai.config import Settings, VocabSettings
+from smartai.config import ReadingSettings, VocabSettings
 from smartai.errors import InputError
 
 _MEDICINE_TYPES = ("T121", "T195", "T200")
@@ -135,7 +135,7 @@ def obo_terms(path: Path, skipped: Counter[str]) -> Iterator[Any]:
     yield _batch(*map(list, zip(*rows, strict=True)))
 
 
-def table_terms(source: Source, settings: Settings) -> Iterator[Any]:
+def table_terms(source: Source, settings: ReadingSettings) -> Iterator[Any]:
     for table in read_batches(source, ("term", "cui"), settings, "terms"):
         sheet = Sheet.of(source_name(source, "terms"), [table])
         sheet.refuse(sheet.text("cui") == "", "cui", "is not an id", "Give each term a CUI or an id of your own.")

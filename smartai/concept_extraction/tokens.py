@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from smartai.cohort.text_store import text_array, text_buffers
-from smartai.compiled import kernel
 from smartai.schema import Array
+from smartai.support.compiled import kernel
 
 # What comes before a token, and how it is written.
 SPACE, WIDE_SPACE, NEWLINE, BLANK_LINE = 1, 2, 4, 8

@@ -16,11 +16,11 @@ from smartai.concept_extraction.lexicon import SUBSTANCES, Term, builtin_lexicon
 from smartai.concept_extraction.phrases import PhraseTable, build_table, read_only, split_keys
 from smartai.concept_extraction.spelling import SHORTEST_NAME
 from smartai.concept_extraction.tokens import tokenize
-from smartai.config import Settings
-from smartai.digests import value_digest
+from smartai.config import ExtractionSettings
 from smartai.errors import InputError
-from smartai.files import write_json
 from smartai.schema import Array
+from smartai.support.digests import value_digest
+from smartai.support.files import write_json
 
 FORMAT_VERSION = 1
 MANIFEST = "vocabulary.json"
@@ -69,7 +69,7 @@ class Vocabulary:
         return cls(PhraseTable(arrays["keys"], arrays["values"]), pa.table(concepts), arrays["kinds"], kinds, names)
 
     @classmethod
-    def from_settings(cls, settings: Settings) -> Self:
+    def from_settings(cls, settings: ExtractionSettings) -> Self:
         """A compiled vocabulary holds the lexicons as they were when it was built, and so must not be stale."""
         if settings.vocab is None:
             return cls.builtin(settings.lexicons)

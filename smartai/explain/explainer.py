@@ -11,9 +11,9 @@ from smartai.cohort.labels import read_weights
 from smartai.cohort.sheet import Sheet
 from smartai.errors import InputError
 from smartai.explain.surrogate import LocalModel, draw_masks, fit_surrogates
-from smartai.progress import progress
 from smartai.schema import Array, Floats
 from smartai.screening import Screener, calibration_groups, decide, units_of
+from smartai.support.progress import progress
 
 TOP = 25
 _RERUNS = 3

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from smartai.compiled import kernel
 from smartai.schema import Array, Floats
+from smartai.support.compiled import kernel
 
 KERNEL_WIDTH = 25
 _FORWARD_SELECTION_UP_TO = 6

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smartai.compiled import kernel
 from smartai.metrics.design import Design
 from smartai.schema import Array, Floats
+from smartai.support.compiled import kernel
 
 _FEWEST_STEPS = 200
 

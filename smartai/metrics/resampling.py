@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import xlogy
 
-from smartai.compiled import kernel
 from smartai.schema import Array
+from smartai.support.compiled import kernel
 
 _CELLS_AT_ONCE = 1 << 25
 _TABLE_BITS = 12

@@ -11,10 +11,10 @@ from smartai.cohort.labels import has_label, patient_keys, read_labels, read_wei
 from smartai.concept_extraction.extractor import Extractor
 from smartai.config import Settings
 from smartai.fairness.groups import STANDARD, group_of, in_order
-from smartai.progress import progress
 from smartai.reports.page import Table
 from smartai.schema import Array, Floats
-from smartai.threads import map_in_order
+from smartai.support.progress import progress
+from smartai.support.threads import map_in_order
 
 # A fifth of the cases reach the validation cohort.
 _FEWEST_TO_CALIBRATE = 5 * FEWEST_CASES

@@ -14,24 +14,24 @@ from smartai.cohort.sources.note_files import NoteFiles, read_xmi
 from smartai.concept_extraction.extractor import Extractor
 from smartai.errors import InputError
 from smartai.schema import ASSERTIONS
-from smartai.tasks import TASKS
 
 if TYPE_CHECKING:
     from smartai.screening import Screener
 
+_ORIGINAL_LABELS = ("alcohol", "opioid", "non_opioid")
 _LONGEST_VALUE = 250  # OMOP's varchar
 
 
 def require_original_labels(screener: "Screener") -> None:
     """Those columns have no room to say what a score is, so it must be a real model's probability."""
-    if screener.score_type == "rule" or not set(TASKS["misuse"].labels) <= set(screener.labels):
+    if screener.score_type == "rule" or not set(_ORIGINAL_LABELS) <= set(screener.labels):
         raise InputError("The original columns are probabilities for the three misuse labels. Name such a --model.")
 
 
 def original_columns(scores: Any) -> Any:
     names = {"encounter_id": "FILENAME"}
     for ours, theirs in (("score", "PROB"), ("flag", "PRED")):
-        names |= {f"{label}_{ours}": f"{label.upper()}_{theirs}" for label in TASKS["misuse"].labels}
+        names |= {f"{label}_{ours}": f"{label.upper()}_{theirs}" for label in _ORIGINAL_LABELS}
     return scores.filter([*names, "trained_on"]).rename(columns=names)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from difflib import unified_diff
 from typing import Any
 
-from smartai.tasks.wording import rewritten
+from smartai.models.rules.wording import rewritten
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from smartai.files import write_text
+from smartai.support.files import write_text
 
 
 @dataclass(frozen=True)

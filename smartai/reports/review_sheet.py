@@ -14,7 +14,7 @@ from smartai.cohort.labels import read_weights
 from smartai.errors import InputError
 from smartai.reports.page import Markup, Page, Section
 from smartai.schema import Array, Floats
-from smartai.table_files import write_table
+from smartai.support.table_files import write_table
 
 _CARRIED = ("patient_id", "admit_time", "age", "sex", "race", "ethnicity", "synthetic")
 _LONGEST_CELL = 32_000  # a spreadsheet cuts longer ones

@@ -9,7 +9,7 @@ import pandas as pd
 from smartai.reports.figures import Canvas, colour
 from smartai.reports.page import Block, Markup, Page, Section, Table, title_of
 from smartai.schema import Array
-from smartai.table_files import write_table
+from smartai.support.table_files import write_table
 
 _MOST_DATES = 5
 _MOST_MONTHS_WITH_DOTS = 30

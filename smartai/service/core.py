@@ -13,13 +13,13 @@ import sqlalchemy as sa
 from smartai.cohort.sources.hl7 import Update
 from smartai.config import Settings
 from smartai.errors import InputError
-from smartai.progress import log
 from smartai.service import alerts
 from smartai.service import database as db
 from smartai.service.intake import FROM_HL7, checked
 from smartai.service.scoring import WAITING_FOR_ADMISSION, Case, Description, Scoring
 from smartai.service.scoring_process import ScoringProcess
 from smartai.service.store import GONE, Store
+from smartai.support.progress import log
 
 _AT_ONCE = 64
 _RETRY_SECONDS, _UPKEEP_SECONDS, _LONGEST_WAIT = 1, 300, 5

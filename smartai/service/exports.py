@@ -7,11 +7,11 @@ import sqlalchemy as sa
 
 from smartai.config import Settings
 from smartai.errors import InputError
-from smartai.progress import log
 from smartai.service import database as db
 from smartai.service.core import facts_of
 from smartai.service.scoring import encounter_sheet
 from smartai.service.store import GONE, Store
+from smartai.support.progress import log
 
 
 def scores_table(store: Store, settings: Settings, who: str, model: str | None = None) -> pd.DataFrame:

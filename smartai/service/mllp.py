@@ -13,10 +13,10 @@ from typing import Any
 
 from smartai.cohort.sources.hl7_message import Message
 from smartai.errors import InputError
-from smartai.progress import log
 from smartai.service.core import Service
 from smartai.service.intake import of_hl7
 from smartai.service.limits import MOST_CONNECTIONS, RateLimit, is_allowed
+from smartai.support.progress import log
 
 START, END = b"\x0b", b"\x1c\r"
 _KEPT_OF_OVERSIZED = 1 << 16

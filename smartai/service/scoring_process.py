@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from smartai.config import Settings
-from smartai.progress import log
 from smartai.service.scoring import Case, Scoring
-from smartai.threads import core_count
+from smartai.support.progress import log
+from smartai.support.threads import core_count
 
 _scoring: list[Scoring] = []
 

@@ -13,7 +13,6 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from smartai.config import ServiceSettings, Settings, is_loopback
 from smartai.errors import InputError
-from smartai.progress import log
 from smartai.service.claim import claimed
 from smartai.service.core import Service
 from smartai.service.drift import Reference, reference_of
@@ -22,6 +21,7 @@ from smartai.service.mllp import Listener
 from smartai.service.scoring_process import ScoringProcess
 from smartai.service.store import Store
 from smartai.service.web import create_app
+from smartai.support.progress import log
 from smartai.validation.runs import Run
 
 _SHORTEST_REMOTE_TOKEN = 24

@@ -11,7 +11,6 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from smartai.cohort.limits import json_object
 from smartai.errors import InputError
-from smartai.progress import log
 from smartai.service import alerts, cds_hooks, pages
 from smartai.service.access import SESSION_SECONDS, RecordSystem, Session, Sessions, same
 from smartai.service.core import Service
@@ -19,6 +18,7 @@ from smartai.service.drift import Reference
 from smartai.service.intake import of_fhir, of_json
 from smartai.service.limits import RateLimit
 from smartai.service.monitoring import current_state
+from smartai.support.progress import log
 
 _COOKIE = "smartai_session"
 _LONGEST_FORM = 4096

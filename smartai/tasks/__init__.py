@@ -1,53 +1,92 @@
-"""The five tasks: their labels, their unit and their rules."""
+"""What to screen for. A task is a folder here, which holds all that is particular to it.
+
+| File | Holds |
+|---|---|
+| `task.toml` | Its labels, unit, window and card, as `Task` describes them |
+| `rules.toml` | The rules that score it with no training |
+| `guideline.toml` | What a language model is told, as `Guideline` describes it |
+| `keywords.toml` | Optionally, a keyword search to compare the other methods with |
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 from typing import Literal
 
-from smartai.config import Settings
-from smartai.errors import InputError, suggestion
+from smartai.config.training import Example
+from smartai.errors import InputError, quoted, suggestion
+from smartai.support.data_files import Strict, read_toml, validated
 
-DEFAULT_WINDOW_HOURS = 24.0
+
+class AlertCard(Strict):
+    """What the live service shows a clinician. In `summary`, `{label}` stands for the label's title."""
+
+    summary: str
+    # Follows the quotations, together with the estimated risk. A card that is not about the patient has none.
+    caveat: str = ""
+    orders: list[str] = []
+    # In place of `orders`, for single labels.
+    orders_for: dict[str, list[str]] = {}
 
 
-@dataclass(frozen=True)
-class Task:
-    name: str
+class Guideline(Strict):
+    """`candidates` is a pattern: in a cascade, only sentences that hold it or a rule's finding are asked about."""
+
+    role: str
+    questions: dict[str, str]
+    entries: list[str]
+    examples: list[Example]
+    candidates: str
+
+
+class Task(Strict):
+    folder: Path
+    summary: str
     labels: tuple[str, ...]
+    # How reports write a label, where a capital letter and spaces for underscores are not enough.
+    titles: dict[str, str] = {}
+    # True if a site is expected to have labelled only some of them, so that training takes those that it finds.
+    labels_are_optional: bool = False
+    # What the rules judge at a time. Sentences and notes roll up to their encounter.
     unit: Literal["encounter", "patient", "note", "sentence"]
-    windowed: bool = False
+    window_hours: float | None = None
+    card: AlertCard
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def rules_file(self) -> Path:
+        return self.folder / "rules.toml"
+
+    @property
+    def keywords_file(self) -> Path | None:
+        path = self.folder / "keywords.toml"
+        return path if path.exists() else None
+
+    def guideline(self) -> Guideline:
+        path = self.folder / "guideline.toml"
+        return validated(Guideline, read_toml(path), str(path))
 
     def note_labels(self, labels: Sequence[str]) -> Sequence[str]:
         """Those that may be columns of the notes, and roll up to the encounter."""
         return labels if self.unit in ("note", "sentence") else ()
 
-    def window_hours(self, settings: Settings) -> float | None:
-        return settings.window_hours or (DEFAULT_WINDOW_HOURS if self.windowed else None)
+
+def read_task(folder: Path) -> Task:
+    path = folder / "task.toml"
+    return validated(Task, {**read_toml(path), "folder": folder}, str(path))
 
 
-_DRUGS = (
-    "heroin",
-    "cocaine",
-    "methamphetamine",
-    "benzodiazepine",
-    "rx_opioid",
-    "cannabis",
-    "injection",
-    "any",
-)
-TASKS = {
-    task.name: task
-    for task in (
-        Task("misuse", ("alcohol", "opioid", "non_opioid"), "encounter", windowed=True),
-        Task("drugs", (*_DRUGS, "fentanyl", "xylazine"), "sentence"),
-        Task("oud", ("oud",), "patient"),
-        Task("stigma", ("stigma",), "note"),
-        Task("risk", ("high_risk",), "note"),
-    )
-}
+@cache
+def all_tasks() -> dict[str, Task]:
+    folders = sorted(path.parent for path in Path(__file__).parent.glob("*/task.toml"))
+    return {folder.name: read_task(folder) for folder in folders}
 
 
 def task_named(name: str) -> Task:
-    if name not in TASKS:
-        raise InputError(f"Unknown task '{name}'. {suggestion(name, TASKS)}")
-    return TASKS[name]
+    tasks = all_tasks()
+    if not isinstance(name, str) or name not in tasks:
+        raise InputError(f"Unknown task {quoted(name)}. {suggestion(name, tasks)}")
+    return tasks[name]

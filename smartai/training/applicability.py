@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from smartai.bundle import Bundle
 from smartai.config import ESTIMATORS, NETWORKS, TrainSettings
 from smartai.errors import InputError
-from smartai.progress import log
+from smartai.support.progress import log
 
 _OVER_TOKENS, _PROMPTED, _POOLED = (*NETWORKS, *ESTIMATORS), ("llm", "prompt"), ("bilstm", "char-lstm", "encoder")
 # Without one of these the model is not the one that was asked for.

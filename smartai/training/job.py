@@ -16,18 +16,18 @@ from smartai.cohort.loading import read_cohort
 from smartai.cohort.tables import column_key
 from smartai.concept_extraction.extractor import Extractor
 from smartai.config import ESTIMATORS, NETWORKS, Settings, TrainSettings
-from smartai.digests import array_digest, value_digest
 from smartai.errors import InputError
-from smartai.models.features import GIVEN_CUIS, Featurizer
-from smartai.models.sequences import Sequences
-from smartai.models.token_model import TokenModel
-from smartai.progress import log
+from smartai.models.rules.model import RuleModel
+from smartai.models.tokens.encoding import encode, lengths_of_partial_charts, shared_tokens
+from smartai.models.tokens.features import GIVEN_CUIS, Featurizer
+from smartai.models.tokens.model import TokenModel
+from smartai.models.tokens.sequences import Sequences
 from smartai.schema import Array, Floats
 from smartai.screening import Screener, in_their_own_time, require_form, units_of
+from smartai.support.digests import array_digest, value_digest
+from smartai.support.progress import log
 from smartai.tasks import Task, task_named
-from smartai.tasks.rule_model import RuleModel
 from smartai.training.applicability import inherited
-from smartai.training.encoding import encode, lengths_of_partial_charts, shared_tokens
 from smartai.training.splits import SELECTION, TRAINING, VALIDATION, after_earlier_run, split_encounters
 from smartai.validation.overlap import with_identities
 from smartai.validation.runs import Run
@@ -195,14 +195,16 @@ def prepare_job(settings: Settings, out: Path) -> Job:
     task = task_named(start.card.task if start and "task" not in settings.model_fields_set else settings.task)
     chosen = list(dict.fromkeys(map(column_key, settings.labels)))
     labels = chosen or (start.card.labels if start else list(task.labels))
-    window = settings.window_hours or (start.card.window_hours if start else task.window_hours(settings))
+    window = settings.window_hours or (
+        start.card.window_hours if start else (settings.window_hours or task.window_hours)
+    )
     needs_text = settings.train.features != "cuis" or settings.train.arch not in (*NETWORKS, *ESTIMATORS)
     reads_text = start.model.reads_text if start else needs_text
     cohort = read_cohort(
         settings.notes, settings.encounters, settings, window, note_labels=task.note_labels(labels), text=reads_text
     )
     require_form(cohort, reads_text if start or needs_text else not cohort.holds_concepts)
-    if not chosen and task.name == "drugs":
+    if not chosen and task.labels_are_optional:
         labels = [label for label in labels if has_label(cohort.encounters, label)] or labels
     truth = read_labels(cohort.encounters, labels, settings.weak_labels == "icd")
     auxiliary = coded(cohort.encounters, code_groups("auxiliary")) if settings.train.aux else truth[:, :0]

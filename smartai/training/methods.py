@@ -9,7 +9,7 @@ import pandas as pd
 from smartai.cohort.labels import patient_keys
 from smartai.config import NETWORKS
 from smartai.metrics.ranking import macro_auprc
-from smartai.progress import log
+from smartai.support.progress import log
 from smartai.training.applicability import is_estimator
 from smartai.training.job import Fit, Job, base_model, require_cases
 from smartai.training.splits import fold_splits
@@ -19,18 +19,18 @@ from smartai.validation.runs import FOLD, columns_of
 def fit(job: Job) -> Fit:
     train = job.settings.train
     if is_estimator(train):
-        from smartai.training.classical import fit_estimators
+        from smartai.models.classical.fitting import fit_estimators
 
         return fit_estimators(job)
     if train.arch in NETWORKS:
-        from smartai.training.fitting import fit_network
+        from smartai.models.networks.fitting import fit_network
 
         return fit_network(job, train)
     if train.arch == "prompt":
-        from smartai.models.language.prompted import prompted_model
+        from smartai.models.prompted.answers import prompted_model
 
         return Fit(prompted_model(base_model(train), job.task, job.labels, job.settings), {"plan": {}})
-    from smartai.training.text_models import fit_text_model
+    from smartai.models.passages.fitting import fit_text_model
 
     return fit_text_model(job)
 

@@ -14,7 +14,7 @@ from smartai.cohort.labels import patient_keys
 from smartai.config import ThresholdPolicy
 from smartai.errors import InputError
 from smartai.metrics.design import answer_weights
-from smartai.models.features import RULE_PREFIX
+from smartai.models.tokens.features import RULE_PREFIX
 from smartai.schema import Floats
 from smartai.training.job import Fit, Job
 from smartai.training.splits import SELECTION, TRAINING, VALIDATION

@@ -14,13 +14,14 @@ from optuna.trial import TrialState
 
 from smartai.bundle import Bundle
 from smartai.config import NetworkSettings, Range, Settings, TrainSettings
-from smartai.data_files import merged, validated
-from smartai.digests import value_digest
+from smartai.config.loading import merged
 from smartai.errors import InputError, suggestion
-from smartai.files import require_unused, whole_folder, write_json
-from smartai.models.token_model import TokenModel
-from smartai.progress import log
-from smartai.training.fitting import fit_network
+from smartai.models.networks.fitting import fit_network
+from smartai.models.tokens.model import TokenModel
+from smartai.support.data_files import validated
+from smartai.support.digests import value_digest
+from smartai.support.files import require_unused, whole_folder, write_json
+from smartai.support.progress import log
 from smartai.training.job import Fit, Job, prepare_job
 from smartai.training.saving import save_fit
 

@@ -8,9 +8,9 @@ import pandas as pd
 
 from smartai.cohort.cohort import Cohort
 from smartai.errors import InputError
-from smartai.progress import log
 from smartai.schema import Array
 from smartai.screening import Screener, in_their_own_time, units_of
+from smartai.support.progress import log
 from smartai.validation.overlap import KEY, encounter_keys
 from smartai.validation.replay import moments_of, with_moments
 from smartai.validation.runs import Run

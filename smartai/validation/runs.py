@@ -17,10 +17,10 @@ from smartai.bundle import FOLDER, MANIFEST, Bundle, Calibration, Card, save_bun
 from smartai.cohort.sheet import Sheet
 from smartai.config import Settings
 from smartai.errors import InputError
-from smartai.files import whole_folder, write_json
-from smartai.progress import log
 from smartai.schema import Floats
-from smartai.table_files import write_table
+from smartai.support.files import whole_folder, write_json
+from smartai.support.progress import log
+from smartai.support.table_files import write_table
 from smartai.validation.overlap import Overlap, identities, overlap_with
 
 if TYPE_CHECKING:

@@ -14,9 +14,9 @@ from smartai.cohort.labels import has_label
 from smartai.cohort.sheet import Sheet
 from smartai.cohort.tables import ROW, column_key
 from smartai.config import Settings, ThresholdPolicy
-from smartai.digests import array_digest
 from smartai.errors import InputError
 from smartai.schema import SYNTHETIC_NOTICE, Array, Floats
+from smartai.support.digests import array_digest
 from smartai.validation.notices import Notice
 from smartai.validation.sampling import SAME_TOTAL, flaggable_rows
 from smartai.validation.scored import Scored, known_truth

@@ -19,7 +19,7 @@ from smartai.cohort.sources.hl7_files import Hl7Export
 from smartai.cohort.sources.mapped import MappedExport, mappings, stem
 from smartai.cohort.sources.note_files import NoteFiles, is_cui_list
 from smartai.cohort.tables import Source, read_batches
-from smartai.config import Settings
+from smartai.config import ReadingSettings
 from smartai.errors import InputError
 
 _ENDINGS = {
@@ -39,7 +39,7 @@ class Reader(Protocol):
 @dataclass(frozen=True)
 class _Tables:
     parts: list[Source]
-    settings: Settings
+    settings: ReadingSettings
     needs: tuple[str, ...]
 
     def notes(self) -> Iterator[Any]:
@@ -55,7 +55,7 @@ class Opened:
 
     kind: str
     reader: Reader
-    settings: Settings
+    settings: ReadingSettings
 
     @property
     def holds_concepts(self) -> bool:
@@ -78,7 +78,7 @@ def _files(path: Path) -> tuple[Path, list[Path]]:
     return Path(os.path.commonpath([file.parent for file in files])), files
 
 
-def _detected(files: list[Path], beside: list[Path], is_folder: bool, settings: Settings) -> str:
+def _detected(files: list[Path], beside: list[Path], is_folder: bool, settings: ReadingSettings) -> str:
     named, present = {stem(path) for path in files}, {stem(path) for path in beside}
     for kind, mapping in mappings().items():
         companion = mapping.get("encounters") or mapping["versions"]
@@ -100,7 +100,9 @@ def _detected(files: list[Path], beside: list[Path], is_folder: bool, settings: 
     return "table"
 
 
-def open_notes(source: Source, settings: Settings, needs: tuple[str, ...] = ("text",), text: bool = False) -> Opened:
+def open_notes(
+    source: Source, settings: ReadingSettings, needs: tuple[str, ...] = ("text",), text: bool = False
+) -> Opened:
     """With `text`, a source that has both notes and their concepts gives the notes."""
     if isinstance(source, pd.DataFrame):
         return Opened("table", _Tables([source], settings, needs), settings)

@@ -8,13 +8,13 @@ import pandas as pd
 from smartai.cohort.sheet import Sheet
 from smartai.cohort.tables import ROW
 from smartai.cohort.times import read_times
-from smartai.config import Settings
+from smartai.config import ReadingSettings
 
 # MIMIC-III shifts the birth of anyone over 89 by three centuries.
 _SHIFTED_FROM, _OLDEST = 150, 90
 
 
-def _ages(sheet: Sheet, settings: Settings) -> Any:
+def _ages(sheet: Sheet, settings: ReadingSettings) -> Any:
     admitted = pd.DatetimeIndex(read_times(sheet, "admit_time", settings).written)
     if "anchor_age" in sheet:
         return sheet.number("anchor_age") + admitted.year - sheet.number("anchor_year")
@@ -26,7 +26,7 @@ def _ages(sheet: Sheet, settings: Settings) -> Any:
     return np.where(years > _SHIFTED_FROM, _OLDEST, years)
 
 
-def joined_encounters(visits: Sheet, patients: Sheet | None, diagnoses: Any | None, settings: Settings) -> Sheet:
+def joined_encounters(visits: Sheet, patients: Sheet | None, diagnoses: Any | None, settings: ReadingSettings) -> Sheet:
     """`diagnoses` has `encounter_id` and `code`."""
     frame = visits.frame
     if patients is not None:

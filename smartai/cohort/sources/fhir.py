@@ -12,7 +12,7 @@ from smartai.cohort.sheet import Sheet
 from smartai.cohort.sources.encounter_table import joined_encounters
 from smartai.cohort.sources.records import NOT_TEXT, NOTE_FIELDS, Record, attachment_text, record_tables
 from smartai.cohort.tables import SKIPPED
-from smartai.config import Settings
+from smartai.config import ReadingSettings
 from smartai.errors import InputError
 
 Resource = dict[str, Any]
@@ -99,7 +99,7 @@ def holds(path: Path, resource_type: str) -> bool:
 @dataclass(frozen=True)
 class FhirExport:
     files: list[Path]
-    settings: Settings
+    settings: ReadingSettings
 
     def _records(self, resource_type: str, convert: Callable[[Resource, str], Record]) -> Iterator[Record]:
         for path in (path for path in self.files if holds(path, resource_type)):

@@ -14,7 +14,7 @@ from smartai.cohort.sources.encounter_table import joined_encounters
 from smartai.cohort.sources.hl7 import ENCOUNTER_FIELDS, Update, interpret
 from smartai.cohort.sources.hl7_message import MESSAGE_START, Message
 from smartai.cohort.sources.records import CORRECTS, NOTE_FIELDS, Record, record_tables
-from smartai.config import Settings
+from smartai.config import ReadingSettings
 from smartai.errors import InputError
 
 
@@ -70,7 +70,7 @@ class Hl7Export:
     """Messages are read in the order of their files' names. The last value given for an encounter stands."""
 
     files: list[Path]
-    settings: Settings
+    settings: ReadingSettings
 
     def _updates(self) -> Iterator[Update]:
         for path in self.files:

@@ -13,9 +13,9 @@ import pyarrow.compute as pc
 from smartai.cohort.sheet import Sheet
 from smartai.cohort.sources.encounter_table import joined_encounters
 from smartai.cohort.tables import ROW, read_batches
-from smartai.config import Settings
-from smartai.data_files import read_toml
+from smartai.config import ReadingSettings
 from smartai.errors import InputError
+from smartai.support.data_files import read_toml
 
 _NULLS = pa.array(["NULL", "\\N"], pa.large_string())
 
@@ -33,7 +33,7 @@ def stem(path: Path) -> str:
 class MappedExport:
     kind: str
     files: list[Path]
-    settings: Settings
+    settings: ReadingSettings
 
     def paths(self, part: str) -> list[Path]:
         return [path for path in self.files if stem(path) in mappings()[self.kind].get(part, {}).get("files", ())]

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from smartai.cohort.delimited import decoded
 from smartai.cohort.limits import read_whole
 from smartai.cohort.sources.records import record_tables
-from smartai.config import Settings
+from smartai.config import ReadingSettings
 from smartai.errors import InputError
 
 # In a list of CUIs, a letter before one gives its assertion. The original tool knew only `n`.
@@ -75,7 +75,7 @@ class NoteFiles:
     kind: str
     root: Path
     files: list[Path]
-    settings: Settings
+    settings: ReadingSettings
 
     def ids(self, path: Path) -> dict[str, str]:
         name = _ENDINGS.sub("", path.relative_to(self.root).as_posix())

@@ -13,9 +13,9 @@ import pyarrow as pa
 from smartai.cohort.labels import AUDIT_CUTOFF_MEN, AUDIT_CUTOFF_WOMEN
 from smartai.cohort.synthetic.notes import NoteWriter
 from smartai.config import CONFIG_NAME
-from smartai.files import require_unused, whole_folder, write_text
-from smartai.progress import progress
-from smartai.table_files import write_table
+from smartai.support.files import require_unused, whole_folder, write_text
+from smartai.support.progress import progress
+from smartai.support.table_files import write_table
 
 _FIRST_DAY, LAST_YEAR, _END = datetime(2017, 10, 1), datetime(2020, 1, 1), datetime(2021, 1, 1)
 _PREVALENCE, _LAST_YEAR_PREVALENCE = 0.035, 0.06

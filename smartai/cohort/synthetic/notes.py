@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from random import Random
 
-from smartai.data_files import read_toml
+from smartai.support.data_files import read_toml
 
 _SLOT = re.compile(r"\{(\w+)\}")
 _VARIANTS = 500

@@ -1,0 +1,1 @@
+"""scikit-learn and XGBoost models, over TF-IDF or rule results."""

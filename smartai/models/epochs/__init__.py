@@ -1,0 +1,1 @@
+"""Training epoch by epoch with Lightning, which every torch model shares."""

@@ -1,0 +1,1 @@
+"""The SMART-AI networks."""

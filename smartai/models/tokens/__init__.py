@@ -1,0 +1,1 @@
+"""Encounters as sequences of named tokens, which the networks and the classical models read."""
