@@ -1,11 +1,14 @@
 """The one error that users are meant to see."""
 
+import glob
+import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from pathlib import Path
 
-_NAME = re.compile(r"[\w.:/\\~*?+@#-]{0,100}")
+_NAME = re.compile(r"[\w.:/\\~*?+@#-]{0,200}")
 
 
 class InputError(Exception):
@@ -17,6 +20,23 @@ def quoted(argument: object) -> str:
     if isinstance(argument, str | int) and _NAME.fullmatch(str(argument)):
         return f"'{argument}'"
     return "(not repeated here, in case it is a note)"
+
+
+def as_path(argument: object, role: str, remedy: str = "") -> Path:
+    """A path that later errors are safe to repeat, because it exists or could not be a note."""
+    if isinstance(argument, os.PathLike):
+        return Path(argument)
+    if not isinstance(argument, str):
+        raise InputError(f"{role}: a value of the type {type(argument).__name__} cannot be read here.")
+    looks_like_a_path = _NAME.fullmatch(argument) and re.search(r"[/\\]|\.\w", argument)
+    if looks_like_a_path or _names_files(argument):
+        return Path(argument)
+    raise InputError(f"{role}: no such file or folder (the name is not repeated here, in case it is a note).{remedy}")
+
+
+def _names_files(text: str) -> bool:
+    # `os.path` answers False where `Path` raises an error that quotes the text.
+    return os.path.exists(text) or (text.isprintable() and bool(glob.glob(text)))  # noqa: PTH110, PTH207
 
 
 def suggestion(name: object, known: Iterable[str]) -> str:

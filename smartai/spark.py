@@ -1,12 +1,9 @@
 """Screening and extraction over Spark DataFrames. Each executor runs the same `Screener` as one machine does."""
 
-import io
-import tempfile
-import zipfile
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
@@ -14,133 +11,180 @@ import pyarrow as pa
 from smartai.bundle import Bundle
 from smartai.cohort.tables import our_names
 from smartai.concept_extraction.extractor import Extractor
-from smartai.config import Settings
+from smartai.config import ReadingSettings, Settings, with_changes
 from smartai.errors import InputError
 from smartai.schema import NOTE_COLUMNS
 from smartai.screening import Screener
+from smartai.support.archives import pack, unpacked
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
 
 _CHUNK_BYTES = 32 << 20
+# Scoring this on the driver shows the columns of the result.
 _PROBE = pd.DataFrame({"encounter_id": ["probe"], "text": ["heroin"]})
+_MODEL = "model"
+# Rows with the same unit must reach one executor together.
+_UNIT = "_unit"
 
 
-def _packed(settings: Settings, model: Path | str | None) -> tuple[str, bytes]:
-    """The settings and every file that they or the model need, so that executors need no shared disk."""
-    files = {"vocab": settings.vocab, "model": model and Bundle(model).folder}
-    own = {
-        kind: {f"{kind}/{i}/{p.name}": p for i, p in enumerate(getattr(settings, kind))}
-        for kind in ("lexicons", "rules")
-    }
-    data = io.BytesIO()
-    with zipfile.ZipFile(data, "w") as archive:
-        for name, path in (files | own["lexicons"] | own["rules"]).items():
-            if isinstance(path, Path):
-                for file in (path, *path.rglob("*")):
-                    archive.write(file, Path(name, file.relative_to(path)))
-    update: dict[str, Any] = {"vocab": settings.vocab and Path("vocab"), "columns": {}, "database": None, "workers": 1}
-    moved = settings.model_copy(update=update | {kind: list(map(Path, names)) for kind, names in own.items()})
-    return moved.model_dump_json(exclude_unset=True), data.getvalue()
+class _Shipment(NamedTuple):
+    """The settings as JSON, and every file that they or the model need, so that executors need no shared disk."""
+
+    settings: str
+    files: bytes
+
+
+def _shipment(settings: Settings, model: Path | str | None = None, task: str | None = None) -> _Shipment:
+    lexicons = {f"lexicons/{number}/{path.name}": path for number, path in enumerate(settings.lexicons)}
+    rules = {f"rules/{number}/{path.name}": path for number, path in enumerate(settings.rules)}
+    files = lexicons | rules
+    changes: dict[str, object] = {"task": task, "lexicons": list(lexicons), "rules": list(rules), "workers": 1}
+    if settings.vocab:
+        files["vocab"] = settings.vocab
+        changes["vocab"] = "vocab"
+    if model is not None:
+        files[_MODEL] = Bundle(model).folder
+    # The driver renames the columns, and a database's URL may hold a password.
+    shipped = with_changes(settings, changes).model_dump_json(exclude_unset=True, exclude={"columns", "database"})
+    return _Shipment(shipped, pack(files))
+
+
+class _Worker:
+    def __init__(self, shipment: _Shipment) -> None:
+        self._folder = unpacked(shipment.files, owner=self)
+        self.settings = Settings.model_validate_json(shipment.settings, context={"folder": self._folder})
+
+    @cached_property
+    def extractor(self) -> Extractor:
+        return Extractor.from_settings(self.settings.extraction)
+
+    @cached_property
+    def screener(self) -> Screener:
+        if (self._folder / _MODEL).is_dir():
+            return Screener.load(self._folder / _MODEL, self.settings)
+        return Screener.from_rules(settings=self.settings)
 
 
 @lru_cache(1)
-def _unpacked(packed: tuple[str, bytes], what: str) -> tuple[Any, Any]:
-    """An executor builds this once. The folder is returned so that it lives as long."""
-    folder = tempfile.TemporaryDirectory()
-    with zipfile.ZipFile(io.BytesIO(packed[1])) as archive:
-        archive.extractall(folder.name)
-    settings = Settings.model_validate_json(packed[0], context={"folder": Path(folder.name)})
-    if what == "extractor":
-        return Extractor.from_settings(settings), folder
-    model = Path(folder.name, "model")
-    return Screener.load(model, settings) if model.is_dir() else Screener.from_rules(what, settings), folder
+def _worker(shipment: _Shipment) -> _Worker:
+    """An executor builds this once, however many partitions it is given."""
+    return _Worker(shipment)
 
 
-def _named(table: Any, settings: Settings, role: str, *needs: str) -> Any:
-    table = table.toDF(*our_names(table.columns, settings))
-    for need in set(needs) - set(table.columns):
-        raise InputError(f"The {role} DataFrame: no column '{need}'. Rename yours, or map it in the settings.")
+def _with_our_names(table: "DataFrame", reading: ReadingSettings, role: str, needs: list[str]) -> "DataFrame":
+    table = table.toDF(*our_names(table.columns, reading))
+    for need in needs:
+        if need not in table.columns:
+            raise InputError(f"The {role} DataFrame: no column '{need}'. Rename yours, or map it in the settings.")
+    return table
+
+
+def _with_text_ids(table: "DataFrame") -> "DataFrame":
     return table.withColumn("encounter_id", table["encounter_id"].cast("string"))
 
 
-def _mapped(rows: Any, work: Any, example: pd.DataFrame) -> Any:
+def _with_ids_of(notes: "DataFrame", results: "DataFrame") -> "DataFrame":
+    """The results, with their ids in the notes' own types."""
+    for name in ("encounter_id", "note_id"):
+        if name in results.columns:
+            results = results.withColumn(name, results[name].cast(notes.schema[name].dataType))
+    return results
+
+
+def _mapped(
+    rows: "DataFrame", work: Callable[[Iterator[pa.RecordBatch]], Iterable[pd.DataFrame]], example: pd.DataFrame
+) -> "DataFrame":
     from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
     spark_schema = from_arrow_schema(pa.Schema.from_pandas(example, preserve_index=False))
-    schema = to_arrow_schema(spark_schema)
+    arrow_schema = to_arrow_schema(spark_schema)
 
-    def convert(batches: Iterator[Any]) -> Iterator[Any]:
+    def convert(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for frame in work(batches):
-            yield from pa.Table.from_pandas(frame, preserve_index=False).cast(schema).to_batches()
+            yield from pa.Table.from_pandas(frame, preserve_index=False).cast(arrow_schema).to_batches()
 
     return rows.mapInArrow(convert, spark_schema)
 
 
-def _whole_units(batches: Iterator[Any]) -> Iterator[pd.DataFrame]:
-    """Chunks of rows sorted by `_unit`, none of which cuts a unit in two."""
-    held: list[Any] = []
+def _whole_units(batches: Iterator[pa.RecordBatch]) -> Iterator[pd.DataFrame]:
+    """Chunks of rows that are sorted by their unit, none of which cuts a unit in two."""
+    held: list[pa.Table] = []
     size = 0
     for batch in batches:
-        held.append(pa.Table.from_batches([batch]))
+        rows = pa.Table.from_batches([batch])
         size += batch.nbytes
-        units = batch["_unit"].to_pandas()
-        if size > _CHUNK_BYTES and (cut := int((units != units.iloc[-1]).sum())):
-            yield pa.concat_tables([*held[:-1], held[-1][:cut]]).to_pandas()
-            held, size = [held[-1][cut:]], 0
+        units = batch[_UNIT].to_pandas()
+        # The last unit may go on in the next batch.
+        complete = int((units != units.iloc[-1]).sum())
+        if size > _CHUNK_BYTES and complete:
+            yield pa.concat_tables([*held, rows[:complete]]).to_pandas()
+            held = [rows[complete:]]
+            size = 0
+        else:
+            held.append(rows)
     if held:
         yield pa.concat_tables(held).to_pandas()
 
 
 def screen(
-    notes: Any,
-    encounters: Any = None,
+    notes: "DataFrame",
+    encounters: "DataFrame | None" = None,
     *,
     model: Path | str | None = None,
     task: str | None = None,
     settings: Settings | None = None,
-) -> Any:
+) -> "DataFrame":
     """The scores table as a Spark DataFrame, from a run or bundle on the driver or else from the task's rules."""
     from pyspark.sql import functions as sql
 
     settings = settings or Settings()
-    packed, name = _packed(settings, model), task or settings.task
-    local = _unpacked(packed, name)[0]
-    rows = _named(notes, settings, "notes", "encounter_id", "text").withColumn(
-        "_order", sql.monotonically_increasing_id()
-    )
-    about = None
+    shipment = _shipment(settings, model, task)
+    on_driver = _worker(shipment).screener
+    notes = _with_our_names(notes, settings.reading, "notes", ["encounter_id", "text"])
+    rows = _with_text_ids(notes).withColumn("_order", sql.monotonically_increasing_id())
+    id_source = notes
+    encounter_columns = []
     if encounters is not None:
-        encounters = _named(encounters, settings, "encounters", "encounter_id").withColumn(
-            "_row_id", sql.monotonically_increasing_id()
-        )
-        about = [name for name in encounters.columns if name not in NOTE_COLUMNS]
-        rows = encounters.select(about).join(rows.drop(*set(about) - {"encounter_id"}), "encounter_id", "left")
+        id_source = _with_our_names(encounters, settings.reading, "encounters", ["encounter_id"])
+        # The join repeats each encounter for each of its notes, and this tells those copies from real duplicates.
+        encounters = _with_text_ids(id_source).withColumn("_row_id", sql.monotonically_increasing_id())
+        encounter_columns = [name for name in encounters.columns if name not in NOTE_COLUMNS]
+        notes_alone = rows.drop(*set(encounter_columns) - {"encounter_id"})
+        rows = encounters.select(encounter_columns).join(notes_alone, "encounter_id", "left")
     unit = sql.concat(sql.lit("e"), "encounter_id")
-    if local.task.unit == "patient" and "patient_id" in rows.columns:
+    if on_driver.task.unit == "patient" and "patient_id" in rows.columns:
         patient = sql.nullif(sql.trim(rows["patient_id"].cast("string")), sql.lit(""))
         unit = sql.coalesce(sql.concat(sql.lit("p"), patient), unit)
-    rows = rows.withColumn("_unit", unit).repartition("_unit").sortWithinPartitions("_unit", "_order")
-    shipped = notes.sparkSession.sparkContext.broadcast(packed)
+    rows = rows.withColumn(_UNIT, unit).repartition(_UNIT).sortWithinPartitions(_UNIT, "_order")
+    shipped = notes.sparkSession.sparkContext.broadcast(shipment)
 
-    def work(batches: Iterator[Any]) -> Iterator[pd.DataFrame]:
-        screener = _unpacked(shipped.value, name)[0]
+    def work(batches: Iterator[pa.RecordBatch]) -> Iterator[pd.DataFrame]:
+        screener = _worker(shipped.value).screener
         for chunk in _whole_units(batches):
-            yield screener.screen(chunk, chunk[about].drop_duplicates("_row_id") if about else None)
+            their_encounters = chunk[encounter_columns].drop_duplicates("_row_id") if encounter_columns else None
+            yield screener.screen(chunk, their_encounters)
 
-    groups = dict.fromkeys((local.calibration.by or "").split("+"), "")
-    return _mapped(rows, work, local.screen(_PROBE.assign(**groups)))
+    calibrated_by = on_driver.calibration.by.split("+") if on_driver.calibration.by else []
+    example = on_driver.screen(_PROBE.assign(**dict.fromkeys(calibrated_by, "")))
+    return _with_ids_of(id_source, _mapped(rows, work, example))
 
 
-def extract(notes: Any, *, settings: Settings | None = None) -> Any:
+def extract(notes: "DataFrame", *, settings: Settings | None = None) -> "DataFrame":
     """The mentions table as a Spark DataFrame. The notes need both ids."""
     settings = settings or Settings()
-    packed = _packed(settings, None)
-    rows = _named(notes, settings, "notes", "encounter_id", "note_id", "text")
-    if together := "cancelled" in rows.columns:
-        rows = rows.withColumn("_unit", rows["encounter_id"]).repartition("_unit").sortWithinPartitions("_unit")
-    shipped, one = notes.sparkSession.sparkContext.broadcast(packed), Settings(workers=1)
+    shipment = _shipment(settings)
+    notes = _with_our_names(notes, settings.reading, "notes", ["encounter_id", "note_id", "text"])
+    rows = _with_text_ids(notes).withColumn("note_id", notes["note_id"].cast("string"))
+    # A cancellation must meet the note that it cancels.
+    needs_whole_encounters = "cancelled" in rows.columns
+    if needs_whole_encounters:
+        rows = rows.withColumn(_UNIT, rows["encounter_id"]).repartition(_UNIT).sortWithinPartitions(_UNIT)
+    shipped = notes.sparkSession.sparkContext.broadcast(shipment)
 
-    def work(batches: Iterator[Any]) -> Iterator[pd.DataFrame]:
-        extractor = _unpacked(shipped.value, "extractor")[0]
-        chunks = _whole_units(batches) if together else (batch.to_pandas() for batch in batches)
-        return (extractor.extract(chunk, one) for chunk in chunks)
+    def work(batches: Iterator[pa.RecordBatch]) -> Iterator[pd.DataFrame]:
+        extractor = _worker(shipped.value).extractor
+        chunks = _whole_units(batches) if needs_whole_encounters else (batch.to_pandas() for batch in batches)
+        return (extractor.extract(chunk, Settings(workers=1)) for chunk in chunks)
 
-    return _mapped(rows, work, _unpacked(packed, "extractor")[0].extract(_PROBE))
+    return _with_ids_of(notes, _mapped(rows, work, _worker(shipment).extractor.extract(_PROBE)))

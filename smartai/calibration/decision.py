@@ -1,16 +1,18 @@
 """A label's calibrator and threshold together, fitted so that they can be reported on honestly."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
+from pydantic import BaseModel
 
 from smartai.calibration.calibrators import Calibrator, Method, fit_calibrator
 from smartai.calibration.thresholds import LOWEST_RISK, choose_threshold, flag
 from smartai.config import ThresholdPolicy
+from smartai.metrics.folds import stratified_patient_folds
 from smartai.schema import Array, Floats
+from smartai.support.data_files import JsonObject
 
 FEWEST_CASES = 10
 FEWEST_FOR_ISOTONIC = 50
@@ -39,6 +41,41 @@ class Sample(NamedTuple):
         return int(min(self.truth.sum(), (1 - self.truth).sum()))
 
 
+class Outcome(NamedTuple):
+    """What decisions make of raw scores: final scores, flags, and the raw score from which each row is flagged.
+
+    The three arrays have the same shape, which is a row for each encounter, with or without a column for each label.
+    """
+
+    scores: Floats
+    flags: Floats
+    cutoffs: Floats
+
+    @classmethod
+    def blank(cls, shape: tuple[int, ...]) -> "Outcome":
+        return cls(np.full(shape, np.nan), np.full(shape, np.nan), np.full(shape, np.nan))
+
+    def copy(self) -> "Outcome":
+        return Outcome(self.scores.copy(), self.flags.copy(), self.cutoffs.copy())
+
+    def column(self, label: int) -> "Outcome":
+        """A view of one label, through which it can be written."""
+        return Outcome(self.scores[:, label], self.flags[:, label], self.cutoffs[:, label])
+
+    def put(self, values: "Outcome", rows: Array | slice = slice(None)) -> None:
+        self.scores[rows] = values.scores
+        self.flags[rows] = values.flags
+        self.cutoffs[rows] = values.cutoffs
+
+
+class _StoredDecision(BaseModel):
+    """JSON has no infinity, so a label that is switched off has no threshold."""
+
+    calibrator: Calibrator | None
+    threshold: float | None
+    groups: dict[str, JsonObject]
+
+
 @dataclass(frozen=True)
 class Decision:
     """Without a calibrator, scores pass through. `groups` overrides both parts for some subgroups."""
@@ -64,23 +101,25 @@ class Decision:
             result[groups == name] = own.cutoffs(np.array([name]))[0]
         return result
 
-    def outcome(self, scores: Floats, groups: Array) -> Floats:
-        """Three rows: probabilities, flags and cutoffs."""
-        return np.array([*self.apply(scores, groups), self.cutoffs(groups)])
+    def outcome(self, scores: Floats, groups: Array) -> Outcome:
+        probabilities, flags = self.apply(scores, groups)
+        return Outcome(probabilities, flags, self.cutoffs(groups))
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "calibrator": self.calibrator and asdict(self.calibrator),
-            "threshold": self.threshold if np.isfinite(self.threshold) else None,
-            "groups": {name: own.to_json() for name, own in self.groups.items()},
-        }
+    def to_json(self) -> JsonObject:
+        stored = _StoredDecision(
+            calibrator=self.calibrator,
+            threshold=self.threshold if np.isfinite(self.threshold) else None,
+            groups={name: own.to_json() for name, own in self.groups.items()},
+        )
+        return stored.model_dump()
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Decision":
+    def from_json(cls, content: JsonObject) -> "Decision":
+        stored = _StoredDecision.model_validate(content)
         return cls(
-            stored["calibrator"] and Calibrator(**stored["calibrator"]),
-            np.inf if stored["threshold"] is None else float(stored["threshold"]),
-            {name: cls.from_json(own) for name, own in stored["groups"].items()},
+            calibrator=stored.calibrator,
+            threshold=np.inf if stored.threshold is None else stored.threshold,
+            groups={name: cls.from_json(own) for name, own in stored.groups.items()},
         )
 
 
@@ -103,17 +142,8 @@ def fit_threshold(policy: ThresholdPolicy, sample: Sample, calibrator: Calibrato
 
 
 def fit_decision(sample: Sample, method: Method | None, policy: ThresholdPolicy) -> Decision:
-    calibrator = method and fit_calibrator(method, sample.scores, sample.truth, sample.weights)
+    calibrator = fit_calibrator(method, sample.scores, sample.truth, sample.weights) if method else None
     return Decision(calibrator, fit_threshold(policy, sample, calibrator))
-
-
-def patient_folds(sample: Sample, count: int, seed: int = 0) -> Array:
-    """A fold for each row, with patients kept whole, and both cases and heavy weights spread evenly."""
-    patient = pd.factorize(sample.patients, sort=True)[0]
-    is_case = np.bincount(patient, sample.truth) > 0
-    weight = np.bincount(patient, sample.weights) / np.bincount(patient)
-    order = np.lexsort((np.random.default_rng(seed).random(len(is_case)), weight, is_case))
-    return np.asarray(np.argsort(order)[patient] % count)
 
 
 class HeldOut(NamedTuple):
@@ -122,16 +152,18 @@ class HeldOut(NamedTuple):
     folds: Array
     decisions: list[Decision]
 
-    def outcome(self, scores: Floats, groups: Array) -> Floats:
-        outcome = np.full((3, len(scores)), np.nan)
+    def outcome(self, scores: Floats, groups: Array) -> Outcome:
+        outcome = Outcome.blank(scores.shape)
         for fold, decision in enumerate(self.decisions):
             rows = self.folds == fold
-            outcome[:, rows] = decision.outcome(scores[rows], groups[rows])
+            outcome.put(decision.outcome(scores[rows], groups[rows]), rows)
         return outcome
 
 
 def cross_fit(sample: Sample, fit: Callable[[Sample], Decision]) -> HeldOut | None:
     """None where the cases or the non-cases are all one patient's, and so cannot be held out."""
-    folds = patient_folds(sample, FOLDS)
-    others = [sample.take(folds != fold) for fold in range(FOLDS)]
-    return HeldOut(folds, list(map(fit, others))) if all(part.rarer for part in others) else None
+    folds = stratified_patient_folds(sample.patients, sample.truth[:, None], FOLDS, seed=0, weights=sample.weights)
+    without_each_fold = [sample.take(folds != fold) for fold in range(FOLDS)]
+    if not all(part.rarer for part in without_each_fold):
+        return None
+    return HeldOut(folds, [fit(part) for part in without_each_fold])

@@ -1,4 +1,4 @@
-"""The `smartai` command. Each command imports what it needs when it runs, so that starting is quick."""
+"""The `smartai` command. Each command parses its options, calls the API and prints."""
 
 import atexit
 import gc
@@ -8,24 +8,61 @@ import os
 import signal
 import sys
 import traceback
-from importlib import import_module
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, NoReturn
 
 import typer
 
-from smartai.cli import options, store
+from smartai.cli import concepts, options, project, review, screening, service, training, validation
+from smartai.cli.output import CommandWithChoices
 from smartai.errors import InputError
 from smartai.support.progress import log
 
-_COMMANDS = ("demo", "init", "synth", "check", "extract", "train", "tune", "calibrate", "evaluate", "bias-report",
-             "compare", "explain", "report", "screen", "serve", "lint", "sample", "kappa")  # fmt: skip
-_BAD_INPUT, _FAILURE = 2, 1
+_BAD_INPUT = 2
+_FAILURE = 1
+# Errors of the system that come from a path that the user gave.
+_MISTAKEN_PATH = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError)
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-vocab = typer.Typer(no_args_is_help=True, help="Compile a vocabulary, or find words for one.", rich_markup_mode=None)
-stored = typer.Typer(
-    no_args_is_help=True, help="Manage the live service's users, or export from it.", rich_markup_mode=None
+# In the order of the help. A command has its function's name.
+_COMMANDS: list[Callable[..., None]] = [
+    project.demo,
+    project.init,
+    project.synth,
+    project.check,
+    concepts.extract,
+    training.train,
+    training.tune,
+    validation.calibrate,
+    validation.evaluate,
+    validation.bias_report,
+    validation.compare,
+    validation.explain,
+    validation.report,
+    screening.screen,
+    service.serve,
+    screening.lint,
+    review.sample,
+    review.kappa,
+]
+
+
+def _group(commands: list[Callable[..., None]], summary: str | None = None) -> typer.Typer:
+    group = typer.Typer(
+        help=summary, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+    )
+    for command in commands:
+        group.command(cls=CommandWithChoices)(command)
+    return group
+
+
+app = _group(_COMMANDS)
+app.add_typer(_group([concepts.build, concepts.suggest], "Compile a vocabulary, or find words for one."), name="vocab")
+app.add_typer(
+    _group(
+        [service.add_user, service.remove_user, service.export], "Manage the live service's users, or export from it."
+    ),
+    name="store",
 )
 
 
@@ -37,9 +74,11 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-def _defaults(command: Any, given: dict[str, Any]) -> dict[str, Any]:
-    """The same defaults for every command under this one."""
-    return {name: _defaults(inner, given) for name, inner in getattr(command, "commands", {}).items()} or given
+def _defaults(command: object, given: Mapping[str, object]) -> dict[str, object]:
+    """The same defaults for every command under this one, so that `--config` may come before the command's name."""
+    if isinstance(command, typer.core.TyperGroup):
+        return {name: _defaults(inner, given) for name, inner in command.commands.items()}
+    return dict(given)
 
 
 @app.callback()
@@ -50,19 +89,10 @@ def _before(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
 ) -> None:
     """Find patients who need help with substance use, from the notes a hospital already writes."""
-    log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
+    log.handlers = [logging.StreamHandler(sys.stderr)]
+    log.propagate = False
     log.setLevel(logging.WARNING if quiet else logging.INFO)
     context.default_map = _defaults(context.command, {"config": config})
-
-
-for _name in _COMMANDS:
-    app.command(_name)(import_module(f"smartai.cli.{_name.replace('-', '_')}").run)
-vocab.command("build")(import_module("smartai.cli.vocab_build").run)
-vocab.command("suggest")(import_module("smartai.cli.vocab_suggest").run)
-for _command in (store.add_user, store.remove_user, store.export):
-    stored.command()(_command)
-app.add_typer(vocab, name="vocab")
-app.add_typer(stored, name="store")
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -81,15 +111,9 @@ def main(arguments: list[str] | None = None) -> None:
     except InputError as error:
         _fail(str(error), _BAD_INPUT)
     except OSError as error:
-        mistaken = isinstance(
-            error,
-            FileNotFoundError | FileExistsError | IsADirectoryError | NotADirectoryError | PermissionError,
-        )
         place = f"{error.filename}: " if error.filename else ""
-        _fail(
-            f"{place}{os.strerror(error.errno) if error.errno else type(error).__name__}.",
-            _BAD_INPUT if mistaken else _FAILURE,
-        )
+        cause = os.strerror(error.errno) if error.errno else type(error).__name__
+        _fail(f"{place}{cause}.", _BAD_INPUT if isinstance(error, _MISTAKEN_PATH) else _FAILURE)
     except Exception as error:
         if os.environ.get("SMARTAI_DEBUG"):
             raise
@@ -102,6 +126,6 @@ def main(arguments: list[str] | None = None) -> None:
         )
 
 
-def _fail(message: str, status: int) -> None:
+def _fail(message: str, status: int) -> NoReturn:
     print(f"smartai: {' '.join(message.splitlines())}", file=sys.stderr)
     sys.exit(status)

@@ -4,7 +4,7 @@
 that it needs. The docstring under each field is its entry in `docs/settings.md`.
 """
 
-from smartai.config.loading import CONFIG_NAME, load_settings, with_options
+from smartai.config.loading import CONFIG_NAME, load_settings, with_changes, with_options
 from smartai.config.notes import ExtractionSettings, ReadingSettings, VocabSettings
 from smartai.config.service import ServiceSettings, is_loopback
 from smartai.config.settings import Settings
@@ -37,7 +37,6 @@ __all__ = [
     "VocabSettings",
     "is_loopback",
     "load_settings",
+    "with_changes",
     "with_options",
 ]
-NETWORKS = ("logreg", "bow", "dan", "cnn", "transformer")
-ESTIMATORS = ("svm", "knn", "forest", "tree", "naive-bayes", "adaboost", "xgboost")

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from smartai.config.settings import Settings
-from smartai.support.data_files import read_toml, validated
+from smartai.support.data_files import Model, read_toml, validated
 
 CONFIG_NAME = "smartai.toml"
 # These describe the project's own notes, and no others.
@@ -26,6 +26,11 @@ def merged(base: Mapping[str, object], over: Mapping[str, object]) -> dict[str, 
     return result
 
 
+def with_changes(table: Model, changes: Mapping[str, object], origin: str = "options") -> Model:
+    """A checked copy of any table of settings. An error names `origin` as the source of the changes."""
+    return validated(type(table), merged(table.model_dump(exclude_unset=True), changes), origin)
+
+
 def without_notes(settings: Settings) -> Settings:
     """For notes other than the project's own."""
     if settings.notes is None:
@@ -38,7 +43,7 @@ def with_options(settings: Settings, **options: object) -> Settings:
     notes = options.get("notes")
     if isinstance(notes, str | Path) and settings.notes and Path(notes).resolve() != settings.notes.resolve():
         settings = without_notes(settings)
-    return validated(Settings, merged(settings.model_dump(exclude_unset=True), options), "options")
+    return with_changes(settings, options)
 
 
 def _read_settings(path: Path) -> Settings:

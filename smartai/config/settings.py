@@ -11,6 +11,8 @@ from smartai.config.service import ServiceSettings
 from smartai.config.training import LanguageSettings, TrainSettings, TuneSettings
 from smartai.config.validation import ValidationSettings
 
+DEFAULT_TASK = "misuse"
+
 
 class Settings(ValidationSettings, ExtractionSettings, ReadingSettings):
     """Everything that `smartai.toml` can hold. A table is given as a dict: `Settings(train={"epochs": 5})`."""
@@ -19,7 +21,7 @@ class Settings(ValidationSettings, ExtractionSettings, ReadingSettings):
     """The project's notes: a file, a folder or a pattern."""
     encounters: Location | None = None
     """The encounters table that goes with those notes. It is not used with any others."""
-    task: str = "misuse"
+    task: str = DEFAULT_TASK
     """What to screen for."""
     labels: list[str] = []
     """The label columns to use. Empty is the task's own."""
@@ -48,7 +50,3 @@ class Settings(ValidationSettings, ExtractionSettings, ReadingSettings):
     @property
     def validation(self) -> ValidationSettings:
         return part_of(self, ValidationSettings)
-
-    def chunks(self, default: int) -> tuple[int, int]:
-        size = self.chunk_tokens or default
-        return size, size // 10

@@ -1,6 +1,6 @@
 """The parts of a page."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -8,6 +8,9 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from smartai.support.files import write_text
+from smartai.tasks import all_tasks
+
+_TITLES = {"race_ethnicity": "Race and ethnicity", "hiv": "HIV"}
 
 
 @dataclass(frozen=True)
@@ -61,15 +64,38 @@ class Page:
     describes: str = ""
     made: datetime = field(default_factory=lambda: datetime.now().astimezone())
 
-    def write(self, path: Path) -> Path:
+    def _rendered(self, template: str) -> str:
         environment = Environment(loader=PackageLoader("smartai.reports"), autoescape=True, undefined=StrictUndefined)
         environment.filters["kind"] = lambda block: type(block).__name__
-        write_text(path, environment.get_template("page.html").render(page=self))
+        return environment.get_template(template).render(page=self)
+
+    def write(self, path: Path) -> Path:
+        write_text(path, self._rendered("page.html"))
         return path
+
+    def embedded(self) -> str:
+        """As a part of another page, such as a notebook, whose own styles it leaves alone."""
+        return self._rendered("embedded.html")
+
+
+def _table_as_text(table: Table) -> str:
+    rows = [[cell.split("\n")[0] for cell in row] for row in (table.columns, *table.rows)]
+    widths = [max(len(row[i]) for row in rows if len(row) > 1) for i in range(len(table.columns))]
+    lines = [table.caption] if table.caption else []
+    for row in filter(any, rows):
+        cells = [cell.ljust(widths[i]) if i < table.words else cell.rjust(widths[i]) for i, cell in enumerate(row)]
+        lines.append("  ".join(cells).rstrip().replace("−", "-"))
+    return "\n".join(lines)
+
+
+def as_text(blocks: Iterable[Table | str]) -> str:
+    """For a terminal, with a blank line between blocks. A cell shows only its first line."""
+    return "\n\n".join(block if isinstance(block, str) else _table_as_text(block) for block in blocks)
 
 
 def title_of(name: str) -> str:
-    known = {"race_ethnicity": "Race and ethnicity", "non_opioid": "Non-opioid", "hiv": "HIV", "oud": "OUD"}
-    for key, title in known.items():
-        name = title + name.removeprefix(key) if name.split(" ")[0] == key else name
+    """A label or column as a page writes it: `non_opioid only` is "Non-opioid only"."""
+    titles = _TITLES | {label: title for task in all_tasks().values() for label, title in task.titles.items()}
+    first, space, rest = name.partition(" ")
+    name = titles.get(first, first) + space + rest
     return (name[:1].upper() + name[1:]).replace("_", " ")

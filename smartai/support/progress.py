@@ -26,3 +26,14 @@ def progress(description: str, total: int | None, transient: bool = False) -> It
         yield lambda amount: bar.advance(task, amount)
         if total is None:
             bar.update(task, total=bar.tasks[0].completed)
+
+
+@contextmanager
+def only_warnings() -> Iterator[None]:
+    """Around work whose progress would drown out its caller's."""
+    level = log.level
+    log.setLevel(max(log.getEffectiveLevel(), logging.WARNING))
+    try:
+        yield
+    finally:
+        log.setLevel(level)

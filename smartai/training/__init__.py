@@ -1,1 +1,1 @@
-"""Training and tuning. Only this package imports Lightning and Optuna."""
+"""What every method shares in training: the splits, the job, tuning and saving. Only it imports Optuna."""

@@ -4,50 +4,50 @@ from collections.abc import Iterator
 from datetime import date
 
 import numpy as np
-import pandas as pd
 
 from smartai.cohort.labels import patient_keys
 from smartai.cohort.sheet import Sheet
 from smartai.cohort.times import local_days, read_times
-from smartai.config import Settings, TrainSettings
+from smartai.config import ReadingSettings, TrainSettings
 from smartai.errors import InputError
+from smartai.metrics.folds import stratified_patient_folds
 from smartai.schema import Array, Floats
 from smartai.validation.overlap import Overlap
 
-TRAINING, SELECTION, VALIDATION = "training", "selection", "validation"
-# Dealt in turn, so that even a label's first few cases reach every split.
-_RANDOM = (TRAINING, VALIDATION, SELECTION, *[TRAINING] * 3, VALIDATION, *[TRAINING] * 3)
-_NINE_TO_ONE = (TRAINING, TRAINING, SELECTION, *[TRAINING] * 7)
+TRAINING = "training"
+SELECTION = "selection"
+VALIDATION = "validation"
+
+# Patients are dealt to these ten places in turn, so that even a label's first few cases reach every split.
+_70_10_20 = (TRAINING, VALIDATION, SELECTION, TRAINING, TRAINING, TRAINING, VALIDATION, TRAINING, TRAINING, TRAINING)
+_90_10 = (TRAINING, TRAINING, SELECTION, TRAINING, TRAINING, TRAINING, TRAINING, TRAINING, TRAINING, TRAINING)
 
 
-def _dealt(patients: Array, truth: Floats, turns: tuple[str | int, ...], seed: int) -> Array:
-    """Shuffle patients within groups of their rarest label, and deal each group out."""
-    patient = pd.factorize(patients, sort=True)[0]
-    has = np.column_stack([np.bincount(patient, column == 1) > 0 for column in truth.T])
-    labelled = np.bincount(patient, ~np.isnan(truth).all(axis=1)) > 0
-    stratum = np.where(labelled, -1, -2)
-    for label in np.argsort(-has.sum(axis=0), kind="stable"):
-        stratum[has[:, label]] = label
-    order = np.lexsort((np.random.default_rng(seed).random(len(stratum)), stratum))
-    turn = np.arange(len(order)) - np.searchsorted(stratum[order], stratum[order])
-    return np.asarray(np.array(turns, object)[turn % len(turns)][np.argsort(order)][patient])
+def _stratified_split(patients: Array, truth: Floats, places: tuple[str, ...], seed: int) -> Array:
+    place = stratified_patient_folds(patients, truth, len(places), seed, restart=True)
+    return np.asarray(np.array(places, object)[place])
 
 
-def fold_splits(patients: Array, truth: Floats, folds: int, seed: int) -> Iterator[tuple[Array, Array]]:
-    """For each fold, every encounter's split and the fold's own rows. The rest are split 90/10."""
-    fold_of = _dealt(patients, truth, tuple(range(folds)), seed)
+def split_around(validates: Array, patients: Array, truth: Floats, seed: int) -> Array:
+    """Each encounter's split, where those that validate are already chosen. The rest are split 90/10."""
+    split = np.full(len(patients), VALIDATION, object)
+    split[~validates] = _stratified_split(patients[~validates], truth[~validates], _90_10, seed)
+    return split
+
+
+def fold_splits(patients: Array, truth: Floats, folds: int, seed: int) -> Iterator[Array]:
+    """For each fold, every encounter's split. The fold's own are those that validate."""
+    fold_of = stratified_patient_folds(patients, truth, folds, seed, restart=True)
     for fold in range(folds):
-        split, rest = np.full(len(patients), VALIDATION, object), fold_of != fold
-        if rest.all():
+        if not (fold_of == fold).any():
             raise InputError(f"There are too few patients for {folds} folds. Choose fewer.")
-        split[rest] = _dealt(patients[rest], truth[rest], _NINE_TO_ONE, seed)
-        yield split, np.flatnonzero(~rest)
+        yield split_around(fold_of == fold, patients, truth, seed)
 
 
-def admitted_from(encounters: Sheet, day: date, settings: Settings) -> Array:
+def admitted_from(encounters: Sheet, day: date, reading: ReadingSettings) -> Array:
     if "admit_time" not in encounters:
         raise InputError(f"{encounters.name}: no column 'admit_time', which a split by date needs. Add it.")
-    days = local_days(read_times(encounters, "admit_time", settings), settings)
+    days = local_days(read_times(encounters, "admit_time", reading), reading)
     encounters.refuse(np.isnat(days), "admit_time", "cannot be placed before or after the date", "Fill it in.")
     later: Array = days >= np.datetime64(day)
     if not later.any():
@@ -57,17 +57,20 @@ def admitted_from(encounters: Sheet, day: date, settings: Settings) -> Array:
     return later
 
 
-def split_encounters(encounters: Sheet, truth: Floats, settings: Settings) -> tuple[Array, int]:
-    """Each encounter's split, and how many validation patients are also in another."""
-    patients, train = patient_keys(encounters), settings.train
+def split_encounters(encounters: Sheet, truth: Floats, train: TrainSettings, reading: ReadingSettings) -> Array:
+    """Each encounter's split: at random, or by the date `validate_from`."""
+    patients = patient_keys(encounters)
     if train.validate_from is None:
-        return _dealt(patients, truth, _RANDOM, train.seed), 0
-    later = admitted_from(encounters, train.validate_from, settings)
+        return _stratified_split(patients, truth, _70_10_20, train.seed)
+    later = admitted_from(encounters, train.validate_from, reading)
     if later.all():
         raise InputError(f"{encounters.name}: no admission is before {train.validate_from}. Choose a later date.")
-    split = np.full(len(patients), VALIDATION, object)
-    split[~later] = _dealt(patients[~later], truth[~later], _NINE_TO_ONE, train.seed)
-    return split, len(set(patients[later]) & set(patients[~later]))
+    return split_around(later, patients, truth, train.seed)
+
+
+def patients_in_both(split: Array, patients: Array) -> int:
+    """How many validation patients also have an encounter in another split, as a split by date allows."""
+    return len(set(patients[split == VALIDATION]) & set(patients[split != VALIDATION]))
 
 
 def after_earlier_run(split: Array, earlier: Overlap, patients: Array, train: TrainSettings) -> Array:
@@ -77,6 +80,9 @@ def after_earlier_run(split: Array, earlier: Overlap, patients: Array, train: Tr
         raise InputError(f"{train.init}: was fitted on the patients of {fitted:,} encounters. Drop --folds or --init.")
     if train.validate_from:
         return np.where(earlier.fitted & (split == VALIDATION), TRAINING, split)
-    kept = {patient: name for name in (VALIDATION, SELECTION, TRAINING) for patient in patients[earlier.splits == name]}
-    split = np.array(list(map(kept.get, patients, split)), object)
+    earlier_split: dict[str, str] = {}
+    # Where a patient was in several, the later of these wins.
+    for name in (VALIDATION, SELECTION, TRAINING):
+        earlier_split |= dict.fromkeys(patients[earlier.splits == name], name)
+    split = np.array([earlier_split.get(patient, new) for patient, new in zip(patients, split, strict=True)], object)
     return np.where(earlier.fitted_patients & (split == VALIDATION), TRAINING, split)

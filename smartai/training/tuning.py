@@ -1,159 +1,150 @@
 """Optuna search. Processes that run the same command share one study, and a killed search goes on."""
 
 import gc
-import json
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import optuna
 from optuna.storages.journal import JournalFileBackend
-from optuna.trial import TrialState
+from optuna.trial import FrozenTrial, TrialState
+from safetensors.numpy import load_file, save_file
 
-from smartai.bundle import Bundle
-from smartai.config import NetworkSettings, Range, Settings, TrainSettings
-from smartai.config.loading import merged
-from smartai.errors import InputError, suggestion
-from smartai.models.networks.fitting import fit_network
-from smartai.models.tokens.model import TokenModel
-from smartai.support.data_files import validated
+from smartai.bundle import FOLDER, Bundle, save_bundle
+from smartai.config import TuneSettings
+from smartai.config.fields import part_of
+from smartai.config.training import SearchSpace
+from smartai.metrics.ranking import macro_auprc
+from smartai.models.spec import Fit, FitFacts
+from smartai.schema import Floats
+from smartai.support.data_files import JsonObject
 from smartai.support.digests import value_digest
-from smartai.support.files import require_unused, whole_folder, write_json
-from smartai.support.progress import log
-from smartai.training.job import Fit, Job, prepare_job
-from smartai.training.saving import save_fit
+from smartai.support.files import require_unused, whole_folder
+from smartai.support.progress import log, only_warnings
+from smartai.training.job import Job
+from smartai.training.saving import Search, make_card, save_fit
+from smartai.training.search_space import drawn_settings, space_to_search
 
-Space = dict[str, Range | list[int | float]]
-_RATE, _DROPOUT = Range(low=2e-4, high=5e-3, log=True), Range(low=0.0, high=0.6)
-_SPACES: dict[str, Space] = {
-    "logreg": {
-        "learning_rate": Range(low=1e-3, high=0.1, log=True),
-        "token_dropout": Range(low=0.0, high=0.3),
-    },
-    "bow": {"learning_rate": _RATE, "dropout": _DROPOUT, "hidden": [64, 128, 256, 512], "layers": [1, 2]},
-    "dan": {
-        "learning_rate": _RATE,
-        "dropout": _DROPOUT,
-        "embedding": [64, 128, 300],
-        "hidden": [64, 128, 256],
-    },
-    "cnn": {
-        "learning_rate": _RATE,
-        "dropout": _DROPOUT,
-        "embedding": [64, 128, 300],
-        "filters": [128, 256, 512, 1024],
-    },
-    "transformer": {
-        "learning_rate": _RATE,
-        "dropout": _DROPOUT,
-        "embedding": [32, 64, 128],
-        "layers": [1, 2],
-    },
-}
-_TUNABLE = (
-    "learning_rate",
-    "weight_decay",
-    "batch_size",
-    "token_dropout",
-    "primary_weight",
-    *NetworkSettings.model_fields,
-)
 _FINISHED = (TrialState.COMPLETE, TrialState.PRUNED)
+_TOKEN_WEIGHTS = "token-weights.safetensors"
 
 
-def _suggested(trial: optuna.Trial, space: Space, train: TrainSettings) -> TrainSettings:
-    chosen: dict[str, Any] = {"network": {}}
-    for name, options in space.items():
-        if isinstance(options, list):
-            value: Any = trial.suggest_categorical(name, options)
-        elif isinstance(options.low, int) and isinstance(options.high, int):
-            value = trial.suggest_int(name, options.low, options.high, log=options.log)
-        else:
-            value = trial.suggest_float(name, options.low, options.high, log=options.log)
-        (chosen["network"] if name in NetworkSettings.model_fields else chosen)[name] = value
-    return validated(TrainSettings, merged(train.model_dump(), chosen), "tune.space")
+@dataclass(frozen=True)
+class _Tuner:
+    job: Job
+    settings: TuneSettings
+    space: SearchSpace
+
+    @cached_property
+    def name(self) -> str:
+        """The same data and settings give the same name, which is how a search is resumed or joined."""
+        return value_digest([self.job.data.digest, self.job.request.options.digest, self.space, self.settings.sampler])[
+            :24
+        ]
+
+    @cached_property
+    def folder(self) -> Path:
+        self.job.data.cache.mkdir(parents=True, exist_ok=True, mode=0o700)
+        folder = self.job.data.cache / f"study-{self.name}"
+        folder.mkdir(exist_ok=True)
+        return folder
+
+    def open_study(self) -> optuna.Study:
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        pruner: optuna.pruners.BasePruner = optuna.pruners.NopPruner()
+        if self.settings.sampler == "tpe":
+            pruner = optuna.pruners.MedianPruner(n_startup_trials=3, n_warmup_steps=1)
+        storage = self.settings.storage or optuna.storages.JournalStorage(
+            JournalFileBackend(str(self.folder / "journal"))
+        )
+        return optuna.create_study(
+            storage=storage, study_name=self.name, direction="maximize", pruner=pruner, load_if_exists=True
+        )
+
+    def _fit(self, trial: optuna.trial.BaseTrial) -> Fit:
+        def report(epoch: int, auprc: float) -> None:
+            trial.report(auprc, epoch)
+            if trial.should_prune():
+                raise optuna.TrialPruned
+
+        job = self.job
+        options = replace(job.request.options, train=drawn_settings(trial, self.space, job.train), after_epoch=report)
+        with only_warnings():
+            return job.method.fit(job.data, options)
+
+    def _selection_scores(self, fit: Fit) -> Floats:
+        """For every encounter; NaN outside the selection split."""
+        rows = self.job.data.selection.rows
+        raw = np.full(self.job.truth.shape, np.nan)
+        with only_warnings():
+            raw[rows] = self.job.raw_scores(fit.model, rows)
+        return raw
+
+    def run_trial(self, study: optuna.Study) -> None:
+        trial = study.ask()
+        # A seed for each trial keeps resumed and parallel searches from repeating one another.
+        sampler = optuna.samplers.TPESampler if self.settings.sampler == "tpe" else optuna.samplers.RandomSampler
+        study.sampler = sampler(seed=(self.job.train.seed * 100_003 + trial.number) % 2**32)
+        try:
+            fit = self._fit(trial)
+        except optuna.TrialPruned:
+            study.tell(trial, state=TrialState.PRUNED)
+            log.info(f"Trial {trial.number}: pruned; {trial.params}")
+            return
+        raw = self._selection_scores(fit)
+        selection = self.job.data.selection
+        auprc = macro_auprc(selection.truth, raw[selection.rows], selection.weights)
+        others = study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
+        if all(auprc >= (other.value or 0) for other in others):
+            self._keep(trial.number, fit, raw)
+        study.tell(trial, auprc)
+        log.info(f"Trial {trial.number}: selection macro AUPRC {auprc:.4f}; {trial.params}")
+
+    def _keep(self, number: int, fit: Fit, raw: Floats) -> None:
+        """On disk, since the process that ends the search may be another."""
+        with whole_folder(self.folder / str(number)) as folder:
+            save_bundle(folder / FOLDER, make_card(self.job, fit, raw), fit.model)
+            weights = {label: np.ascontiguousarray(values) for label, values in fit.token_weights.items()}
+            save_file(weights, folder / _TOKEN_WEIGHTS)
+
+    def fit_of(self, trial: FrozenTrial) -> Fit:
+        folder = self.folder / str(trial.number)
+        if not folder.is_dir():  # another machine ran it
+            return self._fit(optuna.trial.FixedTrial(trial.params))
+        bundle = Bundle(folder)
+        weights = load_file(folder / _TOKEN_WEIGHTS)
+        return Fit(
+            model=bundle.model(self.job.request.options.llm),
+            facts=part_of(bundle.card.training, FitFacts),
+            token_weights={label: weights[label] for label in self.job.labels if label in weights},
+        )
+
+    def require_replaceable(self, out: Path) -> None:
+        """A search may replace its own earlier result, unless that has been calibrated since."""
+        if (out / FOLDER).is_dir():
+            earlier = Bundle(out)
+            if earlier.card.training.study == self.name and earlier.calibration is None:
+                return
+        require_unused(out)
 
 
-@contextmanager
-def _without_epoch_lines() -> Iterator[None]:
-    level = log.level
-    log.setLevel(max(level, logging.WARNING))
-    try:
-        yield
-    finally:
-        log.setLevel(level)
-
-
-def _run_trial(job: Job, study: optuna.Study, space: Space, kept: Path) -> None:
-    trial, tune = study.ask(), job.settings.tune
-    # A seed for each trial keeps resumed and parallel searches from repeating one another.
-    sampler = optuna.samplers.TPESampler if tune.sampler == "tpe" else optuna.samplers.RandomSampler
-    study.sampler = sampler(seed=(job.settings.train.seed * 100_003 + trial.number) % 2**32)
-
-    def report(epoch: int, auprc: float) -> None:
-        trial.report(auprc, epoch)
-        if trial.should_prune():
-            raise optuna.TrialPruned
-
-    try:
-        with _without_epoch_lines():
-            model, facts, _ = fit_network(job, _suggested(trial, space, job.settings.train), False, report)
-    except optuna.TrialPruned:
-        study.tell(trial, state=TrialState.PRUNED)
-        log.info(f"Trial {trial.number}: pruned; {trial.params}")
-        return
-    finished = study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
-    if all(facts["selection_auprc"] >= (other.value or 0) for other in finished):
-        with whole_folder(kept / str(trial.number)) as folder:
-            write_json(folder / "facts.json", [model.save(folder), facts])
-    study.tell(trial, facts["selection_auprc"])
-    log.info(f"Trial {trial.number}: selection macro AUPRC {facts['selection_auprc']:.4f}; {trial.params}")
-
-
-def tune(settings: Settings, out: Path) -> dict[str, Any]:
+def tune(job: Job, settings: TuneSettings, out: Path) -> JsonObject:
     """Search until the study has enough trials, leave the best run in `out`, and return its settings."""
-    if settings.train.arch not in _SPACES:
-        raise InputError(f"tune searches {', '.join(_SPACES)}. Train {settings.train.arch} with `smartai train`.")
-    for name in settings.tune.space.keys() - set(_TUNABLE):
-        raise InputError(f"tune.space: '{name}' cannot be tuned. {suggestion(name, _TUNABLE)}")
-    job = prepare_job(settings, out)
-    settings = job.settings
-    space = settings.tune.space or _SPACES[settings.train.arch]
-    if job.start:
-        space = {name: options for name, options in space.items() if name not in NetworkSettings.model_fields}
-        if not space:
-            raise InputError("tune.space: has only sizes, which --init fixes. Add learning_rate.")
-    key = value_digest([job.data.digest, settings.train.model_dump(), space, settings.tune.sampler])[:24]
-
-    def require_replaceable() -> None:
-        earlier = Bundle(out) if (out / "bundle").is_dir() else None
-        if not (earlier and earlier.card.training.get("study") == key and earlier.calibration is None):
-            require_unused(out)
-
-    require_replaceable()
-    kept = job.cache / f"study-{key}"
-    kept.mkdir(exist_ok=True)
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    study = optuna.create_study(
-        storage=settings.tune.storage or optuna.storages.JournalStorage(JournalFileBackend(str(kept / "journal"))),
-        study_name=key,
-        direction="maximize",
-        pruner=optuna.pruners.MedianPruner(3, 1) if settings.tune.sampler == "tpe" else optuna.pruners.NopPruner(),
-        load_if_exists=True,
-    )
-    while len(study.get_trials(deepcopy=False, states=_FINISHED)) < settings.tune.trials:
-        _run_trial(job, study, space, kept)
+    tuner = _Tuner(job, settings, space_to_search(job.method, settings.space, fine_tuning=job.earlier is not None))
+    tuner.require_replaceable(out)
+    if job.method.reads == "tokens":
+        _ = job.data.tokens  # extracted before the trials, whose progress is hidden
+    study = tuner.open_study()
+    while len(study.get_trials(deepcopy=False, states=_FINISHED)) < settings.trials:
+        tuner.run_trial(study)
         gc.collect()  # Lightning's cycles hold the trial's tensors
     best = study.best_trial
-    folder = kept / str(best.number)
-    if not folder.is_dir():  # another machine ran it
-        model, facts, _ = fit_network(job, _suggested(optuna.trial.FixedTrial(best.params), space, settings.train))  # type: ignore[arg-type]
-    else:
-        stored, facts = json.loads((folder / "facts.json").read_bytes())
-        model = TokenModel.load(folder, stored, job.featurizer.extractor)
-    trials = [{"value": t.value, "state": t.state.name.lower(), **t.params} for t in study.get_trials(states=_FINISHED)]
-    require_replaceable()
-    save_fit(job, Fit(model, facts | {"study": key, "trials": trials}), out)
+    fit = tuner.fit_of(best)
+    trials: list[JsonObject] = [
+        {"value": trial.value, "state": trial.state.name.lower(), **trial.params}
+        for trial in study.get_trials(states=_FINISHED)
+    ]
+    tuner.require_replaceable(out)
+    save_fit(job, fit, out, search=Search(tuner.name, trials))
     return best.params

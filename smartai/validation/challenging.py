@@ -1,4 +1,7 @@
-"""The stigma paper's challenging subset: notes with a trigger word, where a keyword search cannot help."""
+"""The stigma paper's challenging subset: notes with a trigger word, where a keyword search cannot help.
+
+Any task that has a keyword baseline has such a subset.
+"""
 
 import numpy as np
 
@@ -10,8 +13,9 @@ from smartai.validation.scored import Scored
 SUBSET = ("subset", "challenging")
 
 
-def challenging_metrics(scored: Scored, cohort: Cohort) -> Metrics:
-    triggered = Screener.from_rules("stigma", scored.settings, keywords=True).raw_scores(cohort)[:, 0] > 0
-    if not len(rows := np.flatnonzero(triggered & scored.screened)):
+def challenging_metrics(scored: Scored, cohort: Cohort, keyword_search: Screener) -> Metrics:
+    triggered = (keyword_search.raw_scores(cohort) > 0).any(axis=1)
+    rows = np.flatnonzero(triggered & scored.screened)
+    if not len(rows):
         return {}
     return {(label, *SUBSET, name): value for (label, _, _, name), value in evaluate(scored.take(rows)).items()}

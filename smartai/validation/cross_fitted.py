@@ -6,14 +6,15 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from smartai.calibration.decision import Decision, HeldOut
-from smartai.schema import Array, Floats
+from smartai.calibration.decision import Decision, HeldOut, Outcome
+from smartai.schema import Array
 from smartai.validation.overlap import KEY, SPLIT, identities, match_encounters
 from smartai.validation.runs import columns_of, values_of
-from smartai.validation.scored import OUTCOME, Scored
+from smartai.validation.scored import Scored
 
 # With these and the raw scores, the service can tell how the cohort scores under the calibration itself.
-WEIGHT, GROUP = "_weight", "_group"
+WEIGHT = "_weight"
+GROUP = "_group"
 
 
 def calibration_record(scored: Scored, groups: Array, held_out: Mapping[str, HeldOut]) -> pd.DataFrame:
@@ -26,23 +27,29 @@ def calibration_record(scored: Scored, groups: Array, held_out: Mapping[str, Hel
     return record
 
 
-def held_out_outcome(record: pd.DataFrame, scored: Scored, outcome: Floats, groups: Array) -> tuple[Floats, int]:
-    """`outcome` with the recorded rows under their own decisions, and how many those are.
+def _put_stored_outcomes(record: pd.DataFrame, scored: Scored, outcome: Outcome) -> int:
+    """A record from 0.1.0 has no decisions, only their outcomes, which hold for the very same notes alone."""
+    source = pd.Index(record[KEY]).get_indexer(scored.encounters.frame[KEY])
+    rows = np.flatnonzero(source >= 0)
+    stored = Outcome._make(values_of(record, part, scored.labels)[source[rows]] for part in Outcome._fields)
+    outcome.put(stored, rows)
+    return len(rows)
+
+
+def put_held_out(record: pd.DataFrame, scored: Scored, outcome: Outcome, groups: Array) -> int:
+    """Put the recorded rows under their own decisions in `outcome`, and count them.
 
     A decision is applied to today's score, since the row's notes may have changed.
     """
-    outcome = outcome.copy()
-    if WEIGHT not in record:  # 0.1.0 stored outcomes, which hold only for the very same notes
-        source = pd.Index(record[KEY]).get_indexer(scored.encounters.frame[KEY])
-        rows = np.flatnonzero(source >= 0)
-        outcome[:, rows] = [values_of(record, part, scored.labels)[source[rows]] for part in OUTCOME]
-        return outcome, len(rows)
+    if WEIGHT not in record:
+        return _put_stored_outcomes(record, scored, outcome)
     source = match_encounters(record, scored.encounters.frame).rows
     for column, label in enumerate(scored.labels):
-        if (stored := record.get(f"_decision_{label}")) is None:
+        stored = record.get(f"_decision_{label}")
+        if stored is None:
             continue
         folds = np.where(source >= 0, stored.cat.codes.to_numpy()[source], -1)
         rows = np.flatnonzero(folds >= 0)
-        decisions = [Decision.from_json(json.loads(text)) for text in stored.cat.categories]
-        outcome[:, rows, column] = HeldOut(folds[rows], decisions).outcome(scored.raw[rows, column], groups[rows])
-    return outcome, int((source >= 0).sum())
+        held_out = HeldOut(folds[rows], [Decision.from_json(json.loads(text)) for text in stored.cat.categories])
+        outcome.column(column).put(held_out.outcome(scored.raw[rows, column], groups[rows]), rows)
+    return int((source >= 0).sum())

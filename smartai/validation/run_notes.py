@@ -1,5 +1,6 @@
-"""The notes behind a run's scores, read again for what needs more than one score for each encounter."""
+"""The notes behind a run's scores, for what needs more than one score for each encounter."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,74 +8,98 @@ import numpy as np
 import pandas as pd
 
 from smartai.cohort.cohort import Cohort
+from smartai.cohort.given import Tables
+from smartai.cohort.tables import source_name
 from smartai.errors import InputError
 from smartai.schema import Array
 from smartai.screening import Screener, in_their_own_time, units_of
 from smartai.support.progress import log
 from smartai.validation.overlap import KEY, encounter_keys
 from smartai.validation.replay import moments_of, with_moments
-from smartai.validation.runs import Run
+from smartai.validation.runs import RunFolder
 from smartai.validation.scored import Scored
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RunNotes:
-    """The notes behind a scored cohort, read when first needed. A run's own must not have changed."""
+    """New tables, or else the run's own. The model is opened and the tables are read once, when first needed.
 
-    run: Run
-    scored: Scored
+    A run's own cohort needs neither for most figures, since the run stores its scores.
+    """
+
+    run: RunFolder
+    are_new: bool
+    find_tables: Callable[[], Tables]
+    open_screener: Callable[[], Screener]
+
+    @cached_property
+    def tables(self) -> Tables:
+        return self.find_tables()
 
     @cached_property
     def screener(self) -> Screener:
-        settings = self.scored.settings
-        return Screener.load(self.run.bundle, settings if self.scored.cohort else self.run.source_settings(settings))
+        return self.open_screener().for_tables(self.tables)
 
     @cached_property
-    def _tables(self) -> tuple[Cohort, Array]:
-        """Every version of every note in the tables, and each scored encounter's row in them."""
-        settings, encounters = self.screener.settings, self.scored.encounters.frame
-        whole = self.screener.read(settings.notes, settings.encounters, every_version=True)
-        rows = pd.Index(whole.ids).get_indexer(encounters["encounter_id"])
+    def _every_version(self) -> Cohort:
+        labels = self.run.card.labels if self.are_new else ()
+        return self.screener.read(self.tables.notes, self.tables.encounters, labels, every_version=True)
+
+    def whole_cohort(self) -> Cohort:
+        cohort = self._every_version.latest_versions()
+        log.info("\n".join(cohort.summary()))
+        return cohort
+
+    def _rows_of(self, scored: Scored) -> Array:
+        """Each scored encounter's row in the tables. A run's own must not have changed."""
+        whole = self._every_version
+        encounters = scored.encounters.frame
+        rows: Array = pd.Index(whole.ids).get_indexer(encounters["encounter_id"])
+        if self.are_new:
+            return rows
         in_place = (rows >= 0).all() and (np.diff(rows) > 0).all()
         if not in_place or (encounter_keys(whole.take(rows).latest_versions()) != encounters[KEY]).any():
-            raise InputError(f"{settings.notes}: has changed since the run was trained. Name it with --notes.")
-        return whole, rows
+            name = source_name(self.tables.notes, "notes")
+            raise InputError(f"{name}: has changed since the run was trained. Name it with --notes.")
+        return rows
 
-    @property
-    def latest(self) -> Cohort:
+    def behind(self, scored: Scored) -> Cohort:
         """Row for row with the scores."""
-        if self.scored.cohort:
-            return self.scored.cohort
-        whole, rows = self._tables
-        return whole.take(rows).latest_versions()
+        if scored.cohort is not None:
+            return scored.cohort
+        return self._every_version.take(self._rows_of(scored)).latest_versions()
 
-    @property
-    def _are_timed(self) -> bool:
-        if self.scored.cohort:
-            return bool(self.scored.cohort.notes["filed"].any())
-        return bool(self.run.card.training["timed"] or self.run.card.training.get("notes_arrive_over_time"))
+    def _are_timed(self, scored: Scored) -> bool:
+        if scored.cohort is not None:
+            return bool(scored.cohort.notes["filed"].any())
+        return self.run.card.training.timed or self.run.card.training.notes_arrive_over_time
 
-    def _replay(self, wanted: Array) -> pd.DataFrame:
-        (whole, rows), screener = self._tables, self.screener
-        # As the rows were scored: new tables here, and a run's own when it was trained.
-        if self.scored.cohort.pooled if self.scored.cohort else self.run.is_split_by_date:
-            whole = in_their_own_time(whole, screener.task, screener.settings)
-        units, owner = units_of(whole.take(rows[wanted]), screener.task)
+    def _replay(self, scored: Scored, wanted: Array) -> pd.DataFrame:
+        screener = self.screener
+        whole = self._every_version
+        # As the rows were scored: new tables just now, and a run's own when it was trained.
+        by_date = self.run.card.training.is_split_by_date if scored.cohort is None else scored.cohort.pooled
+        if by_date:
+            whole = in_their_own_time(whole, screener.task, screener.reading)
+        units, unit_of = units_of(whole.take(self._rows_of(scored)[wanted]), screener.task)
         moments = moments_of(screener, units)
-        if len(units.encounters) < len(owner):
+        if len(units.encounters) < len(unit_of):
             moments["hours"] = np.nan  # a patient has no one admission to count from
-        keys = pd.DataFrame({KEY: self.scored.encounters.frame[KEY].to_numpy()[wanted], "encounter": owner})
+        keys = pd.DataFrame({KEY: scored.encounters.frame[KEY].to_numpy()[wanted], "encounter": unit_of})
         return keys.merge(moments).drop(columns="encounter")
 
-    def with_replay(self) -> Scored:
+    def with_replay(self, scored: Scored) -> Scored:
         """The cohort with what a live service would have scored along the way, where its notes are timed."""
-        scored = self.scored
-        if not self._are_timed or not scored.counted.any():
+        if not self._are_timed(scored) or not scored.counted.any():
             return scored
+        every_row = np.ones(len(scored.raw), bool)
         try:
-            if scored.cohort:
-                return with_moments(scored, self._replay(scored.screened | (scored.strata is not None)))
-            return with_moments(scored, self.run.replayed(lambda: self._replay(np.ones(len(scored.raw), bool))))
+            if self.are_new:
+                # A sample needs its unanswered rows too, for their weights.
+                moments = self._replay(scored, scored.screened if scored.strata is None else every_row)
+            else:
+                moments = self.run.replayed(lambda: self._replay(scored, every_row))
         except InputError as error:
             log.warning(f"No replay: {error}")
             return scored.noting("The notes were not replayed, so a live service may alert more than is shown here.")
+        return with_moments(scored, moments)

@@ -1,109 +1,140 @@
 """A run folder: the bundle, which can be shared, and beside it the patient-level files, which cannot."""
 
-import json
 import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pydantic import BaseModel, ValidationError
 
-from smartai.bundle import FOLDER, MANIFEST, Bundle, Calibration, Card, save_bundle
+from smartai.bundle import FOLDER, MANIFEST, Bundle, save_bundle
+from smartai.bundle.manifest import Card
+from smartai.calibration.stored import Calibration
+from smartai.cohort.given import Tables
 from smartai.cohort.sheet import Sheet
-from smartai.config import Settings
+from smartai.config import ReadingSettings, with_changes
+from smartai.config.fields import part_of
 from smartai.errors import InputError
+from smartai.models.base import TrainedModel
 from smartai.schema import Floats
-from smartai.support.files import whole_folder, write_json
+from smartai.support.files import whole_folder, write_text
 from smartai.support.progress import log
 from smartai.support.table_files import write_table
 from smartai.validation.overlap import Overlap, identities, overlap_with
 
-if TYPE_CHECKING:
-    from smartai.bundle import Trained
-
-FOLDS, WEIGHTS = "folds.parquet", "weights.csv"
-_PREDICTIONS, _SOURCE, _CROSS_FITTED = "predictions.parquet", "source.json", "cross-fitted"
-_ANCESTOR, _REPLAY, _SUPERSEDED = "ancestor", "replay.parquet", "superseded"
+FOLD = "_fold"
+FEATURE_WEIGHTS = "weights.csv"
+_FOLDS = "folds.parquet"
+_PREDICTIONS = "predictions.parquet"
+_SOURCE = "source.json"
+_REPLAY = "replay.parquet"
+_CROSS_FITTED = "cross-fitted"
+_ANCESTOR = "ancestor"
+_SUPERSEDED = "superseded"
 # What commands write into a run by default. Each describes the calibration that the run had at the time.
 _PAGES = ("report.html", "evaluation", "bias-report", "explanation", "calibration")
-_READING_SETTINGS = {
-    "notes",
-    "encounters",
-    "source",
-    "chunk_separator",
-    "columns",
-    "encoding",
-    "timezone",
-    "date_order",
-    "blank_time",
-    "date_only",
-}
-FOLD = "_fold"
 
 
 def columns_of(prefix: str, labels: Sequence[str], values: Floats) -> dict[str, Floats]:
+    """A matrix with a column for each label, as a run's tables hold it: `_raw_alcohol`, `_raw_opioid` and so on."""
     return {f"_{prefix}_{label}": values[:, i] for i, label in enumerate(labels)}
 
 
-def values_of(frame: Any, prefix: str, labels: Sequence[str]) -> Floats:
+def values_of(frame: pd.DataFrame, prefix: str, labels: Sequence[str]) -> Floats:
+    """That matrix again."""
     return np.array(frame[[f"_{prefix}_{label}" for label in labels]], float)
 
 
-def save_run(
-    folder: Path,
-    card: Card,
-    model: "Trained",
-    predictions: Sheet,
-    settings: Settings,
-    tables: dict[str, pd.DataFrame | None],
-    start: "Run | None",
-) -> None:
+class _SourceTables(ReadingSettings):
+    """Where the run's tables are, and how they were read. Tables that were DataFrames have no path."""
+
+    notes: Path | None = None
+    encounters: Path | None = None
+
+
+class _Source(BaseModel):
+    settings: _SourceTables
+    # The encounters table's name, for messages.
+    encounters: str
+    ancestors_known: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunContents:
     """`start` is the run that this one was fine-tuned from, whose encounters it must go on recognising."""
-    source = settings.model_dump(mode="json", include=_READING_SETTINGS, exclude_unset=True)
-    source |= {name: str(path.resolve()) for name in ("notes", "encounters") if (path := getattr(settings, name))}
-    facts = {"settings": source, "encounters": predictions.name}
+
+    card: Card
+    model: TrainedModel
+    tables: Tables
+    predictions: Sheet
+    out_of_fold: pd.DataFrame | None
+    feature_weights: pd.DataFrame | None
+    start: "RunFolder | None"
+
+
+def _source_of(run: RunContents) -> _Source:
+    tables = run.tables
+    # A database's URL may hold a password.
+    stored = tables.reading.model_dump(exclude_unset=True, exclude={"database"})
+    if not tables.are_in_memory:
+        stored["notes"] = Path(tables.notes).resolve()
+        if tables.encounters is not None:
+            stored["encounters"] = Path(tables.encounters).resolve()
+    return _Source(
+        settings=_SourceTables(**stored),
+        encounters=run.predictions.name,
+        ancestors_known=run.start is not None and run.start.lineage_is_whole,
+    )
+
+
+def save_run(folder: Path, run: RunContents) -> None:
     with whole_folder(folder) as partial:
-        save_bundle(partial / FOLDER, card, model)
-        write_table(partial / _PREDICTIONS, [predictions.frame.drop(columns=list(predictions.faults))])
-        for name, table in tables.items():
-            if table is not None:
-                write_table(partial / name, [table])
-        for number, encounters in enumerate(start.lineage if start else (), 1):
-            write_table(partial / f"{_ANCESTOR}-{number}.parquet", [identities(encounters)])
-        write_json(partial / _SOURCE, facts | {"ancestors_known": bool(start and start.lineage_is_whole)})
+        save_bundle(partial / FOLDER, run.card, run.model)
+        write_table(partial / _PREDICTIONS, [run.predictions.frame.drop(columns=list(run.predictions.faults))])
+        if run.out_of_fold is not None:
+            write_table(partial / _FOLDS, [run.out_of_fold])
+        if run.feature_weights is not None:
+            write_table(partial / FEATURE_WEIGHTS, [run.feature_weights])
+        if run.start is not None:
+            for number, encounters in enumerate(run.start.lineage, 1):
+                write_table(partial / f"{_ANCESTOR}-{number}.parquet", [identities(encounters)])
+        write_text(partial / _SOURCE, _source_of(run).model_dump_json(indent=1, exclude_unset=True))
 
 
-class Run:
-    def __init__(self, path: Path) -> None:
+def newest_run(runs: Path) -> Path:
+    manifests = list(runs.glob(f"[!.]*/{FOLDER}/{MANIFEST}"))
+    if not manifests:
+        raise InputError(f"{runs}: holds no run. Run `smartai train`, or name one with --model.")
+    path = max(manifests, key=lambda manifest: manifest.stat().st_mtime_ns).parent.parent
+    log.info(f"Using the newest run: {path}")
+    return path
+
+
+class RunFolder:
+    """The files of a run, or of a bundle that came without its run."""
+
+    def __init__(self, path: Path | str) -> None:
         self.bundle = Bundle(path)
         self.folder = self.bundle.folder.parent if self.bundle.folder.name == FOLDER else self.bundle.folder
         self.name = self.folder.resolve().name
         self.card = self.bundle.card
 
-    @classmethod
-    def named_or_newest(cls, path: Path | None, settings: Settings) -> "Run":
-        if path is None:
-            manifests = list(settings.runs.glob(f"[!.]*/{FOLDER}/{MANIFEST}"))
-            if not manifests:
-                raise InputError(f"{settings.runs}: holds no run. Run `smartai train`, or name one with --model.")
-            path = max(manifests, key=lambda manifest: manifest.stat().st_mtime_ns).parent.parent
-            log.info(f"Using the newest run: {path}")
-        return cls(path)
+    @property
+    def is_bare_bundle(self) -> bool:
+        """True where the folder is the bundle itself, into which no patient's data may be written."""
+        return self.folder == self.bundle.folder
 
     @property
     def has_predictions(self) -> bool:
         return (self.folder / _PREDICTIONS).is_file()
 
-    @property
-    def is_split_by_date(self) -> bool:
-        return bool(self.card.training["settings"]["validate_from"])
-
-    def _read(self, path: Path) -> Any:
+    def _read(self, path: Path) -> pd.DataFrame:
         try:
             return pd.read_parquet(path)
         except FileNotFoundError:
@@ -115,7 +146,7 @@ class Run:
     def predictions(self) -> Sheet:
         """Every encounter that `train` read, with its split, its labels and, if held out, its raw scores."""
         frame = self._read(self.folder / _PREDICTIONS)
-        return Sheet(self._source["encounters"], frame)
+        return Sheet(self._source.encounters, frame)
 
     @cached_property
     def lineage(self) -> list[pd.DataFrame]:
@@ -130,7 +161,7 @@ class Run:
         """False where this model, or one that it started from, came as a bundle without its run."""
         if not self.has_predictions:
             return False
-        return not self.card.training["fine_tuned"] or bool(self._source.get("ancestors_known"))
+        return not self.card.training.fine_tuned or self._source.ancestors_known
 
     def overlap(self, encounters: pd.DataFrame) -> Overlap:
         return overlap_with(self.lineage, encounters)
@@ -148,30 +179,34 @@ class Run:
     @cached_property
     def out_of_fold(self) -> Sheet:
         """The same encounters, with the scores that `train --folds` gave them."""
-        if not (self.folder / FOLDS).exists():
+        if not (self.folder / _FOLDS).exists():
             raise InputError(f"{self.folder}: was not cross-validated. Train it with --folds.")
-        return Sheet(self.predictions.name, self.predictions.frame.assign(**self._read(self.folder / FOLDS)))
+        return Sheet(self.predictions.name, self.predictions.frame.assign(**self._read(self.folder / _FOLDS)))
 
     @cached_property
-    def _source(self) -> Any:
+    def _source(self) -> _Source:
         try:
-            return json.loads((self.folder / _SOURCE).read_bytes())
-        except (OSError, ValueError):
+            return _Source.model_validate_json((self.folder / _SOURCE).read_bytes())
+        except (OSError, ValidationError):
             raise InputError(f"{self.folder / _SOURCE}: is missing or damaged. Give --notes, or retrain.") from None
 
-    def source_settings(self, settings: Settings) -> Settings:
-        """Settings that read the run's own tables again."""
-        given = settings.model_dump(exclude=_READING_SETTINGS, exclude_unset=True)
-        return Settings.model_validate(given | self._source["settings"])
+    def own_tables(self, database: str | None) -> Tables:
+        """The tables that the run was trained on, to be read as they were then."""
+        stored = self._source.settings
+        if stored.notes is None:
+            raise InputError(f"{self.folder}: was trained on DataFrames, which it does not keep. Give the notes again.")
+        reading = with_changes(part_of(stored, ReadingSettings), {"database": database})
+        return Tables(stored.notes, stored.encounters, reading)
 
     def _cross_fitted_path(self, calibration: Calibration) -> Path:
         return self.folder / f"{_CROSS_FITTED}-{calibration.digest}.parquet"
 
-    def cross_fitted(self) -> Any | None:
+    def cross_fitted(self) -> pd.DataFrame | None:
         """For the rows that fitted the calibration, the calibrations that were fitted without them."""
-        if self.bundle.calibration is None:
+        calibration = self.bundle.calibration
+        if calibration is None:
             return None
-        path = self._cross_fitted_path(self.bundle.calibration)
+        path = self._cross_fitted_path(calibration)
         return self._read(path) if path.exists() or self.has_predictions else None
 
     def _set_pages_aside(self) -> None:
@@ -185,12 +220,12 @@ class Run:
         moved = ", ".join(page.name for page in pages)
         log.warning(f"Moved to {archive}, as they describe the earlier thresholds: {moved}.")
 
-    def save_calibration(self, calibration: Calibration, cross_fitted: Any) -> None:
+    def save_calibration(self, calibration: Calibration, cross_fitted: pd.DataFrame) -> None:
         if self.bundle.stored_calibration_digest != calibration.digest:
             self._set_pages_aside()
         # The rows go first, under a name of their own, so that a kill leaves the earlier pair whole.
         path = self._cross_fitted_path(calibration)
-        if self.folder != self.bundle.folder:
+        if not self.is_bare_bundle:
             write_table(path, [cross_fitted])
         self.bundle.save_calibration(calibration)
         for earlier in set(self.folder.glob(f"{_CROSS_FITTED}-*.parquet")) - {path}:

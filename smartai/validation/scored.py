@@ -3,15 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from smartai.calibration.decision import Decision, Sample
+from smartai.calibration.decision import Decision, Outcome, Sample
 from smartai.cohort.cohort import Cohort
 from smartai.cohort.labels import has_label, patient_keys, read_labels, read_weights
 from smartai.cohort.sheet import Sheet
-from smartai.config import Settings, ThresholdPolicy
+from smartai.config import ThresholdPolicy, ValidationSettings
 from smartai.errors import InputError
 from smartai.metrics.design import Design, Strata, answer_weights
 from smartai.metrics.resampling import Bootstrap
@@ -20,7 +21,11 @@ from smartai.validation.notices import Notice
 from smartai.validation.sampling import flaggable_rows, read_strata
 
 ANY = "any"
-OUTCOME = ("scores", "flags", "cutoffs")
+
+
+class TruthAndFlags(NamedTuple):
+    truth: Floats
+    flags: Floats
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,7 @@ class Scored:
     scores: Floats
     flags: Floats
     cutoffs: Floats
-    settings: Settings
+    settings: ValidationSettings
     thresholds: dict[str, float] = field(default_factory=dict)
     thresholds_by_group: dict[str, dict[str, float]] = field(default_factory=dict)
     policies: dict[str, ThresholdPolicy] = field(default_factory=dict)
@@ -101,14 +106,18 @@ class Scored:
             scores=self.scores[rows],
             flags=self.flags[rows],
             cutoffs=self.cutoffs[rows],
-            cohort=self.cohort and self.cohort.take(rows),
+            cohort=None if self.cohort is None else self.cohort.take(rows),
             peaks=None if self.peaks is None else self.peaks[rows],
             whole_sample=self.whole_sample and len(rows) == len(self.raw),
             flaggable=None if self.flaggable is None else self.flaggable[rows],
         )
 
-    def with_outcome(self, outcome: Floats) -> "Scored":
-        return replace(self, scores=outcome[0], flags=outcome[1], cutoffs=outcome[2])
+    @property
+    def outcome(self) -> Outcome:
+        return Outcome(self.scores, self.flags, self.cutoffs)
+
+    def with_outcome(self, outcome: Outcome) -> "Scored":
+        return replace(self, scores=outcome.scores, flags=outcome.flags, cutoffs=outcome.cutoffs)
 
     def under(self, decisions: Mapping[str, Decision]) -> "Scored":
         """With these decisions named as the ones behind its flags."""
@@ -128,52 +137,61 @@ class Scored:
         added = (Notice(notice) if isinstance(notice, str) else notice for notice in notices)
         return replace(self, notices=(*self.notices, *added))
 
-    def reportable(self) -> "Scored":
-        """The rows with a score and a known label. A sample keeps its other rows, whose weights it needs."""
-        rows = np.flatnonzero(self.counted)
-        if not len(rows):
-            raise InputError(f"{self.encounters.name}: no encounter has both a score and a label. Check the ids.")
-        if len(rows) == len(self.raw) or self.strata is not None:
-            return self
-        return replace(self, cohort=None).take(rows)
+    @cached_property
+    def _counted_rows(self) -> "Scored":
+        return replace(self, cohort=None).take(np.flatnonzero(self.counted))
 
-    def sample(self, label: str, groups: Array | None = None) -> tuple[Array, Sample]:
-        """The rows that can fit or test a label's decision."""
+    def reportable(self) -> "Scored":
+        """The rows with a score and a known label. A sample keeps its other rows, whose weights it needs.
+
+        It is the same object each time, so that its bootstrap is drawn only once.
+        """
+        if not self.counted.any():
+            raise InputError(f"{self.encounters.name}: no encounter has both a score and a label. Check the ids.")
+        if self.counted.all() or self.strata is not None:
+            return self
+        return self._counted_rows
+
+    def rows_with(self, label: str) -> Array:
+        """The rows that can fit or test a label's decision, as they have its score and its answer."""
         column = self.labels.index(label)
-        truth, raw = self.truth[:, column], self.raw[:, column]
-        rows = np.flatnonzero(~np.isnan(truth) & ~np.isnan(raw))
-        sample = Sample(
-            scores=raw,
-            peaks=raw if self.peaks is None else self.peaks[:, column],
-            truth=truth,
+        return np.flatnonzero(~np.isnan(self.truth[:, column]) & ~np.isnan(self.raw[:, column]))
+
+    def sample(self, label: str, groups: Array | None = None) -> Sample:
+        """Those rows."""
+        column = self.labels.index(label)
+        every_row = Sample(
+            scores=self.raw[:, column],
+            peaks=self.raw[:, column] if self.peaks is None else self.peaks[:, column],
+            truth=self.truth[:, column],
             weights=self.label_weights(column),
             patients=self.patients,
-            groups=np.zeros(len(raw)) if groups is None else groups,
+            groups=np.zeros(len(self.raw)) if groups is None else groups,
         )
-        return rows, sample.take(rows)
+        return every_row.take(self.rows_with(label))
 
-    def outcomes(self, flags: Floats | None = None) -> dict[str, tuple[Floats, Floats]]:
-        """The truth and flags of each label that is switched on, and of `any` of them."""
+    def outcomes(self, flags: Floats | None = None) -> dict[str, TruthAndFlags]:
+        """For each label that is switched on, and for `any` of them."""
         flags = self.flags if flags is None else flags
-        on = [i for i, label in enumerate(self.labels) if self.thresholds.get(label) != np.inf]
-        result = {self.labels[i]: (self.truth[:, i], flags[:, i]) for i in on}
-        labelled = [i for i in on if not np.isnan(self.truth[:, i]).all()]
+        switched_on = [i for i, label in enumerate(self.labels) if self.thresholds.get(label) != np.inf]
+        result = {self.labels[i]: TruthAndFlags(self.truth[:, i], flags[:, i]) for i in switched_on}
+        labelled = [i for i in switched_on if not np.isnan(self.truth[:, i]).all()]
         if len(labelled) > 1 and ANY not in result:
             truth = self.truth[:, labelled]
             # A sample's blanks pass their weight on. If a half-answered chart counted only when it was a case, the
             # cases would get more than their share.
             any_truth = any_of(truth) if self.strata is None else truth.max(axis=1)
-            result[ANY] = any_truth, any_of(flags[:, labelled])
+            result[ANY] = TruthAndFlags(any_truth, any_of(flags[:, labelled]))
         return result
 
 
 def any_of(columns: Floats) -> Floats:
+    """1 if any column is 1, 0 if all are 0, and otherwise unknown."""
     return np.where((columns == 1).any(axis=1), 1.0, columns.max(axis=1))
 
 
-def known_truth(encounters: Sheet, labels: list[str], settings: Settings) -> Floats:
-    """An outside cohort may have labelled only some of the labels."""
-    weak = settings.weak_labels == "icd"
+def known_truth(encounters: Sheet, labels: list[str], weak: bool) -> Floats:
+    """An outside cohort may have labelled only some of the labels. `weak` ones come from ICD codes."""
     present = [label for label in labels if weak or has_label(encounters, label)] or labels
     truth = np.full((len(encounters), len(labels)), np.nan)
     truth[:, [labels.index(label) for label in present]] = read_labels(encounters, present, weak)

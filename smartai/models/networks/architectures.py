@@ -2,8 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,26 +11,12 @@ from torch import Tensor, nn
 
 from smartai.errors import InputError
 from smartai.models.networks.convolution import Convolution, FixedConvolution
+from smartai.models.networks.plan import Shape
 from smartai.models.networks.transformer import Transformer
 from smartai.models.tokens.sequences import Sequences, bags
-from smartai.schema import Array, Floats
+from smartai.schema import Floats
 
 _TOKENS_AT_ONCE = 1 << 20
-
-
-@dataclass(frozen=True)
-class Shape:
-    """What it takes to rebuild a network. An architecture ignores the sizes that it has no use for."""
-
-    arch: str
-    vocabulary_size: int
-    labels: int
-    embedding: int = 0
-    filters: int = 0
-    hidden: int = 0
-    layers: int = 1
-    heads: int = 1
-    dropout: float = 0.0
 
 
 class Bag(nn.Module):
@@ -44,10 +29,18 @@ class Bag(nn.Module):
 
     def forward(self, batch: Sequences) -> Tensor:
         bag, counts = bags(batch, len(self.embedding))
-        weights = counts / np.repeat(batch.lengths, bag.lengths).astype(np.float32) if self.mean else np.log1p(counts)
-        arrays = bag.ids, bag.bounds[:-1].astype(np.int32), weights
-        ids, offsets, scales = (torch.from_numpy(array).to(self.embedding.device) for array in arrays)
-        return nn.functional.embedding_bag(ids, self.embedding, offsets, mode="sum", per_sample_weights=scales)
+        if self.mean:
+            weights = counts / np.repeat(batch.lengths, bag.lengths).astype(np.float32)
+        else:
+            weights = np.log1p(counts)
+        device = self.embedding.device
+        return nn.functional.embedding_bag(
+            torch.from_numpy(bag.ids).to(device),
+            self.embedding,
+            offsets=torch.from_numpy(bag.bounds[:-1].astype(np.int32)).to(device),
+            mode="sum",
+            per_sample_weights=torch.from_numpy(weights).to(device),
+        )
 
 
 class Bias(nn.Module):
@@ -67,37 +60,50 @@ def _feed_forward(width: int, shape: Shape, layers: int) -> list[nn.Module]:
     return modules
 
 
-# Each gives the encoder, the layers after it, the width of their output, and the head.
-Parts = tuple[nn.Module, list[nn.Module], int, list[nn.Module]]
+class Parts(NamedTuple):
+    """`encoder` and then `body` give each encounter a vector of `width`. `head` turns that into log odds."""
+
+    encoder: nn.Module
+    body: list[nn.Module]
+    width: int
+    head: list[nn.Module]
+
+
+# Layers draw their first weights as they are made, so the order of these lines is part of what a seed means.
 
 
 def _logreg(shape: Shape) -> Parts:
-    return Bag(shape.vocabulary_size, shape.labels, 0.0), [], shape.labels, [Bias(shape.labels)]
+    encoder = Bag(shape.vocabulary_size, shape.labels, scale=0.0)
+    return Parts(encoder, body=[], width=shape.labels, head=[Bias(shape.labels)])
 
 
 def _bow(shape: Shape) -> Parts:
     body = [Bias(shape.hidden), nn.ReLU(), *_feed_forward(shape.hidden, shape, shape.layers - 1)]
-    head: list[nn.Module] = [nn.Linear(shape.hidden, shape.labels)]
-    return Bag(shape.vocabulary_size, shape.hidden, 0.02), body, shape.hidden, head
+    output = nn.Linear(shape.hidden, shape.labels)
+    encoder = Bag(shape.vocabulary_size, shape.hidden, scale=0.02)
+    return Parts(encoder, body, width=shape.hidden, head=[output])
 
 
 def _dan(shape: Shape) -> Parts:
     # A mean over many tokens is tiny, and normalising it lets long encounters train as short ones do.
     body = [nn.LayerNorm(shape.embedding), *_feed_forward(shape.embedding, shape, shape.layers)]
-    head: list[nn.Module] = [nn.Linear(shape.hidden, shape.labels)]
-    return Bag(shape.vocabulary_size, shape.embedding, 0.1, mean=True), body, shape.hidden, head
+    output = nn.Linear(shape.hidden, shape.labels)
+    encoder = Bag(shape.vocabulary_size, shape.embedding, scale=0.1, mean=True)
+    return Parts(encoder, body, width=shape.hidden, head=[output])
 
 
 def _cnn(shape: Shape) -> Parts:
-    head: list[nn.Module] = [nn.Linear(shape.filters, shape.hidden), nn.Linear(shape.hidden, shape.labels)]
-    return Convolution(shape.vocabulary_size, shape.embedding, shape.filters), [], shape.filters, head
+    hidden = nn.Linear(shape.filters, shape.hidden)
+    output = nn.Linear(shape.hidden, shape.labels)
+    encoder = Convolution(shape.vocabulary_size, shape.embedding, shape.filters)
+    return Parts(encoder, body=[], width=shape.filters, head=[hidden, output])
 
 
 def _transformer(shape: Shape) -> Parts:
     if shape.embedding % shape.heads:
         raise InputError(f"An embedding of {shape.embedding} does not divide among {shape.heads} heads. Change one.")
     encoder = Transformer(shape.vocabulary_size, shape.embedding, shape.layers, shape.heads)
-    return encoder, [], shape.embedding, [nn.Linear(shape.embedding, shape.labels)]
+    return Parts(encoder, body=[], width=shape.embedding, head=[nn.Linear(shape.embedding, shape.labels)])
 
 
 ARCHITECTURES: dict[str, Callable[[Shape], Parts]] = {
@@ -112,10 +118,17 @@ ARCHITECTURES: dict[str, Callable[[Shape], Parts]] = {
 class Network(nn.Module):
     def __init__(self, shape: Shape) -> None:
         super().__init__()
-        self.shape, self.arch = shape, shape.arch
-        self.encoder, body, self.width, head = ARCHITECTURES[shape.arch](shape)
-        self.body = nn.Sequential(*body, nn.Dropout(shape.dropout))
-        self.head = nn.Sequential(*head)
+        parts = ARCHITECTURES[shape.arch](shape)
+        self.shape = shape
+        self.width = parts.width
+        self.encoder = parts.encoder
+        self.body = nn.Sequential(*parts.body, nn.Dropout(shape.dropout))
+        self.head = nn.Sequential(*parts.head)
+
+    @property
+    def output_layer(self) -> str:
+        """The name, in the state dict, of the layer that has a row for each label."""
+        return f"head.{len(self.head) - 1}"
 
     def features(self, batch: Sequences) -> Tensor:
         features: Tensor = self.body(self.encoder(batch))
@@ -124,15 +137,6 @@ class Network(nn.Module):
     def forward(self, batch: Sequences) -> Tensor:
         logits: Tensor = self.head(self.features(batch))
         return logits
-
-    def stored(self) -> tuple[dict[str, Array], dict[str, Any]]:
-        return {name: value.cpu().numpy() for name, value in self.state_dict().items()}, {"network": asdict(self.shape)}
-
-    @classmethod
-    def restored(cls, shape: dict[str, Any], arrays: dict[str, Array]) -> "Network":
-        network = cls(Shape(**shape))
-        network.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
-        return network
 
     def for_scoring(self) -> "Network":
         """A view for many calls to `scores`, valid until the weights change."""

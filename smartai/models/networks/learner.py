@@ -1,85 +1,102 @@
 """The Lightning module for networks over tokens, with auxiliary heads and averaged weights."""
 
 import copy
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim.swa_utils import AveragedModel
 
-from smartai.models.epochs.early_stopping import Selecting, masked_loss
+from smartai.models.epochs.early_stopping import EarlyStoppingModule, Predictions, masked_loss
 from smartai.models.networks.architectures import Network
 from smartai.models.networks.plan import Plan
-from smartai.models.tokens.encoding import partial_charts
+from smartai.models.tokens.partial_charts import cut_some_short
 from smartai.models.tokens.sequences import Sequences
-from smartai.schema import Floats
+from smartai.models.training_data import Split
 
-_AVERAGE_EVERY = 4
+_STEPS_BETWEEN_AVERAGES = 4
 _AVERAGED_EPOCHS = 2
 _PARTIAL_SHARE = 0.5
 
 
 class Examples(NamedTuple):
-    """NaN in `truth` or `auxiliary` is unknown."""
+    """A split, with its rows' tokens."""
 
     sequences: Sequences
     partial_lengths: Sequences
-    truth: Floats
-    auxiliary: Floats
-    weights: Floats
+    split: Split
 
 
-class Learner(Selecting):
-    def __init__(self, network: Network, plan: Plan, examples: Examples, selection: Examples) -> None:
-        super().__init__(plan, len(examples.truth))
-        self.network, self.plan, self.examples, self.selection = network, plan, examples, selection
-        auxiliary_labels = examples.auxiliary.shape[1]
+@dataclass(frozen=True)
+class _RecentMean:
+    """How `AveragedModel` takes in new weights. The mean looks back over a third of the steps, up to `most_steps`."""
+
+    most_steps: int
+
+    @torch.no_grad()
+    def __call__(self, averages: Sequence[Tensor], weights: Sequence[Tensor], updates_so_far: Tensor | int) -> None:
+        steps = (int(updates_so_far) + 1) * _STEPS_BETWEEN_AVERAGES
+        share = min(1.0, _STEPS_BETWEEN_AVERAGES / min(steps / 3, self.most_steps))
+        for average, weight in zip(averages, weights, strict=True):
+            average.lerp_(weight, share)
+
+
+class Learner(EarlyStoppingModule):
+    network: Network
+
+    def __init__(self, network: Network, plan: Plan, training: Examples, selection: Examples) -> None:
+        super().__init__(plan, len(training.split.rows))
+        self.network = network
+        self.plan = plan
+        self.training_examples = training
+        self.selection_examples = selection
+        auxiliary_labels = training.split.auxiliary.shape[1]
         self.auxiliary_head = nn.Linear(network.width, auxiliary_labels) if auxiliary_labels else None
-        self.averaged = copy.deepcopy(network).requires_grad_(False)
+        recent_mean = _RecentMean(_AVERAGED_EPOCHS * self.steps_per_epoch)
+        self.averaged = AveragedModel(network, multi_avg_fn=recent_mean).requires_grad_(False)
         self.best = copy.deepcopy(network).requires_grad_(False)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        trained = [parameter for parameter in self.parameters() if parameter.requires_grad]
         return torch.optim.Adam(
-            trained,
+            [parameter for parameter in self.parameters() if parameter.requires_grad],
             self.plan.learning_rate,
             weight_decay=self.plan.weight_decay,
-            fused=self.trainer.precision != "16-mixed",
+            fused=self.can_fuse_optimizer,
         )
+
+    def on_train_epoch_start(self) -> None:
+        super().on_train_epoch_start()
+        self.network.train()  # scoring the selection split may have turned dropout off
 
     def training_step(self, step: int) -> Tensor:
+        sequences, partial_lengths, split = self.training_examples
         rows = self.rows_of(step)
-        batch = self.examples.sequences.take(rows)
-        batch = partial_charts(batch, self.examples.partial_lengths.take(rows), _PARTIAL_SHARE, self._random)
+        batch = cut_some_short(sequences.take(rows), partial_lengths.take(rows), _PARTIAL_SHARE, self.random)
         if self.plan.token_dropout:
-            batch = batch.where(self._random.random(len(batch.ids), np.float32) >= self.plan.token_dropout)
+            batch = batch.where(self.random.random(len(batch.ids), np.float32) >= self.plan.token_dropout)
         features = self.network.features(batch)
-        loss = masked_loss(self.network.head(features), self.examples.truth[rows])
-        if self.auxiliary_head is not None:
-            weight = self.plan.primary_weight
-            loss = weight * loss + (1 - weight) * masked_loss(
-                self.auxiliary_head(features), self.examples.auxiliary[rows]
-            )
-        return loss
-
-    def _average(self, share: float) -> None:
-        with torch.no_grad():
-            torch._foreach_lerp_(list(self.averaged.parameters()), list(self.network.parameters()), share)
+        loss = masked_loss(self.network.head(features), split.truth[rows])
+        if self.auxiliary_head is None:
+            return loss
+        auxiliary_loss = masked_loss(self.auxiliary_head(features), split.auxiliary[rows])
+        return self.plan.primary_weight * loss + (1 - self.plan.primary_weight) * auxiliary_loss
 
     def on_train_batch_end(self, *_: object) -> None:
-        if self.plan.average_weights and self.global_step % _AVERAGE_EVERY == 0:
-            # The mean looks back over a third of the steps so far, up to a few epochs.
-            span = min(self.global_step / 3, _AVERAGED_EPOCHS * self.trainer.num_training_batches)
-            self._average(min(1.0, _AVERAGE_EVERY / span))
+        if self.plan.average_weights and self.global_step % _STEPS_BETWEEN_AVERAGES == 0:
+            self.averaged.update_parameters(self.network)
 
-    def selection_scores(self) -> tuple[Floats, Floats, Floats]:
-        if not self.plan.average_weights or self.global_step < _AVERAGE_EVERY:
-            self._average(1.0)
-        return (
-            self.selection.truth,
-            self.averaged.for_scoring().scores(self.selection.sequences),
-            self.selection.weights,
-        )
+    @property
+    def _candidate(self) -> Network:
+        """The averaged weights once there are any, and otherwise the latest."""
+        return cast(Network, self.averaged.module) if self.averaged.n_averaged else self.network
+
+    def selection_predictions(self) -> Predictions:
+        selection = self.selection_examples
+        scores = self._candidate.for_scoring().scores(selection.sequences)
+        return Predictions(selection.split.truth, scores, selection.split.weights)
 
     def keep_as_best(self) -> None:
-        self.best.load_state_dict(self.averaged.state_dict())
+        self.best.load_state_dict(self._candidate.state_dict())

@@ -1,1 +1,1 @@
-"""Methods that read passages of text, where the others read named tokens."""
+"""Models that read passages of text: LSTMs and pretrained encoders. The language models build on this too."""

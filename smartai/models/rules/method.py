@@ -6,8 +6,18 @@ import numpy as np
 
 from smartai.cohort.cohort import NoteBatch
 from smartai.models.base import Result
-from smartai.models.rules.model import RuleModel
-from smartai.schema import Floats
+from smartai.models.rules.model import RuleModel, Verdicts
+from smartai.schema import Array, Floats
+
+
+@dataclass(frozen=True)
+class ScoredBatch:
+    """Threads can do all of the rules' work, so none is left to finish."""
+
+    result: Result
+
+    def finish(self, cutoffs: Floats) -> Result:
+        return self.result
 
 
 @dataclass(frozen=True)
@@ -16,21 +26,23 @@ class Rules:
     reads_text = True
     scores_notes_apart = False
 
-    def prepare(self, batch: NoteBatch, evidence: bool) -> Result:
-        model, columns = self.model, {}
-        verdicts = model.apply(batch)
-        if model.unclear_from is not None:
-            label, scores = model.task.labels[0], verdicts.scores[:, 0]
-            names = np.array([item.name for item in model.items], object)
-            fired = np.full(len(scores), "", object)
-            for row in np.flatnonzero(verdicts.fired.any(axis=1)):
-                fired[row] = "; ".join(names[verdicts.fired[row]])
-            levels = [scores >= model.threshold, scores >= model.unclear_from]
-            columns = {
-                f"{label}_verdict": np.select(levels, ["positive", "unclear"], "negative"),
-                f"{label}_rules": fired,
-            }
-        return Result(verdicts.scores, columns, model.evidence(batch, verdicts) if evidence else None)
+    def _verdict_columns(self, verdicts: Verdicts) -> dict[str, Array]:
+        """Rules with an `unclear_from` also give a verdict on the task's first label, and name those that fired."""
+        model = self.model
+        if model.unclear_from is None:
+            return {}
+        scores = verdicts.scores[:, 0]
+        verdict = np.select(
+            [scores >= model.threshold, scores >= model.unclear_from], ["positive", "unclear"], "negative"
+        )
+        names = np.array([item.name for item in model.items], object)
+        fired = np.full(len(scores), "", object)
+        for row in np.flatnonzero(verdicts.fired.any(axis=1)):
+            fired[row] = "; ".join(names[verdicts.fired[row]])
+        label = model.task.labels[0]
+        return {f"{label}_verdict": verdict, f"{label}_rules": fired}
 
-    def finish(self, prepared: Result, cutoffs: Floats) -> Result:
-        return prepared
+    def prepare(self, batch: NoteBatch, evidence: bool) -> ScoredBatch:
+        verdicts = self.model.apply(batch)
+        table = self.model.evidence(batch, verdicts) if evidence else None
+        return ScoredBatch(Result(verdicts.scores, self._verdict_columns(verdicts), table))
