@@ -1,7 +1,9 @@
 """Which subgroups a page lists, and what it calls them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from smartai.cohort.tables import column_key
 from smartai.fairness.audit import Grouping
@@ -12,11 +14,24 @@ from smartai.validation.evaluation import ALL, Bias
 
 # Any other column may hold the names of clinicians.
 _IMPERSONAL = {*STANDARD, "race", "ethnicity", "insurance", "disposition", "language"}
-Group = tuple[str, str]
+
+
+class Group(NamedTuple):
+    """A subgroup, such as `Group(by="sex", name="Male")`."""
+
+    by: str
+    name: str
+
+
+WHOLE_COHORT = Group(by=ALL, name=ALL)
 
 
 def grouping_title(by: str) -> str:
     return " and ".join(map(title_of, by.split("+")))
+
+
+def groups_in(grouping: Grouping) -> list[Group]:
+    return [Group(grouping.by, name) for name in grouping.names]
 
 
 @dataclass(frozen=True)
@@ -28,23 +43,26 @@ class GroupNames:
     named: list[str]
 
     def _may_name_people(self, grouping: Grouping) -> bool:
-        allowed = _IMPERSONAL | set(map(column_key, self.named))
-        return not allowed >= set(map(column_key, grouping.by.split("+")))
+        allowed = _IMPERSONAL | {column_key(column) for column in self.named}
+        return any(column_key(column) not in allowed for column in grouping.by.split("+"))
+
+    def _encounters(self, group: Group) -> int:
+        """Count the group's encounters under the label that has most of them."""
+        counts = [int(matrices[group].rows.sum()) for matrices in self.bias.audit.groups.values() if group in matrices]
+        return max(counts, default=0)
+
+    def _largest_first(self, grouping: Grouping) -> list[Group]:
+        return sorted(groups_in(grouping), key=self._encounters, reverse=True)
 
     @cached_property
     def aliases(self) -> dict[Group, str]:
-        """For the groups of a column that may name people: a number, from the largest group down."""
-        aliases: dict[Group, str] = {}
-        for grouping in filter(self._may_name_people, self.bias.groupings):
-            by_size = sorted(grouping.names, key=lambda name: -self._encounters((grouping.by, name)))
-            aliases |= {
-                (grouping.by, name): f"{grouping_title(grouping.by)} {number}" for number, name in enumerate(by_size, 1)
-            }
+        """The groups of a column that may name people are numbered, from the largest down."""
+        aliases = {}
+        for grouping in self.bias.groupings:
+            if self._may_name_people(grouping):
+                for number, group in enumerate(self._largest_first(grouping), start=1):
+                    aliases[group] = f"{grouping_title(grouping.by)} {number}"
         return aliases
-
-    def _encounters(self, group: Group) -> int:
-        by_label = self.bias.audit.groups.values()
-        return max((int(matrices[group].rows.sum()) for matrices in by_label if group in matrices), default=0)
 
     def is_listed(self, group: Group) -> bool:
         """A row for a tiny group would say that someone is in it, which with the totals can settle a count of 1."""
@@ -52,19 +70,35 @@ class GroupNames:
 
     @cached_property
     def listed(self) -> list[Group]:
-        groups = [(ALL, ALL)]
+        listed = [WHOLE_COHORT]
         for grouping in self.bias.groupings:
-            own = [(grouping.by, name) for name in grouping.names]
             if not self.numbers.exact and self._may_name_people(grouping):
-                own = [group for group in self.aliases if group in own]  # the alphabet's order would hint at names
-            groups += filter(self.is_listed, own)
-        return groups
+                groups = self._largest_first(grouping)  # the alphabet's order would hint at names
+            else:
+                groups = groups_in(grouping)
+            listed += [group for group in groups if self.is_listed(group)]
+        return listed
 
     def in_table(self, group: Group) -> str:
-        if group[0] == ALL:
+        if group.by == ALL:
             return "All encounters"
-        return group[1] if self.numbers.exact else self.aliases.get(group, group[1])
+        if self.numbers.exact:
+            return group.name
+        return self.aliases.get(group, group.name)
 
     def in_sentence(self, group: Group) -> str:
         name = self.in_table(group)
-        return f"{name} {grouping_title(group[0]).lower()}" if name in ("Other", "Unknown") else name
+        if name in ("Other", "Unknown"):
+            return f"{name} {grouping_title(group.by).lower()}"
+        return name
+
+    def table_rows(self, cells: Mapping[Group, list[str]]) -> list[list[str]]:
+        """Return a row for each group, under a heading for each grouping."""
+        rows = []
+        heading = ALL
+        for group, values in cells.items():
+            if group.by != heading:
+                heading = group.by
+                rows.append([grouping_title(heading)])
+            rows.append([self.in_table(group), *values])
+        return rows

@@ -4,27 +4,35 @@ import re
 from bisect import bisect
 from collections.abc import Collection, Iterator
 from difflib import unified_diff
-from typing import Any
+
+import pandas as pd
 
 from smartai.models.rules.wording import rewritten
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_LINE_END = re.compile(r"\r\n?|\n")
 
 
 def _printable(text: str) -> str:
     return _CONTROL.sub("\ufffd", text)
 
 
-def finding_lines(name: str, text: str, findings: Any) -> Iterator[str]:
-    starts = [0, *(match.end() for match in re.finditer(r"\r\n?|\n", text))]
-    for row in findings.itertuples():
-        line = bisect(starts, row.start)
-        advice = f" Try: {row.suggestion}" if row.suggestion else ""
-        place = f"{name}:{line}:{row.start - starts[line - 1] + 1}"
-        yield _printable(f'{place}: "{" ".join(row.text.split())}": {row.reason}.{advice}')
+def finding_lines(name: str, text: str, findings: pd.DataFrame) -> Iterator[str]:
+    """Start each finding with `name:line:column`, both counted from 1."""
+    line_starts = [0, *(match.end() for match in _LINE_END.finditer(text))]
+    for finding in findings.itertuples():
+        line = bisect(line_starts, finding.start)
+        column = finding.start - line_starts[line - 1] + 1
+        words = " ".join(finding.text.split())
+        message = f'{name}:{line}:{column}: "{words}": {finding.reason}.'
+        if finding.suggestion:
+            message += f" Try: {finding.suggestion}"
+        yield _printable(message)
 
 
-def diff_lines(name: str, text: str, findings: Any, replacing: Collection[str]) -> Iterator[str]:
+def diff_lines(name: str, text: str, findings: pd.DataFrame, replacing: Collection[str]) -> Iterator[str]:
+    """`replacing` names the rules whose suggestion can be put in place of the words found."""
     usable = findings[findings["rule"].isin(replacing)]
-    new = rewritten(text, zip(usable["start"], usable["end"], usable["suggestion"], strict=True))
-    return map(_printable, unified_diff(text.splitlines(), new.splitlines(), name, name, n=0, lineterm=""))
+    new_text = rewritten(text, zip(usable["start"], usable["end"], usable["suggestion"], strict=True))
+    diff = unified_diff(text.splitlines(), new_text.splitlines(), fromfile=name, tofile=name, n=0, lineterm="")
+    return map(_printable, diff)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -49,6 +50,14 @@ class Section:
     blocks: Sequence[Block]
 
 
+class Tile(NamedTuple):
+    """A headline figure at the top of a page."""
+
+    title: str
+    value: str
+    detail: str = ""
+
+
 @dataclass(frozen=True)
 class Page:
     """`describes` names the model and calibration behind the page."""
@@ -57,7 +66,7 @@ class Page:
     subtitle: str
     sections: Sequence[Section]
     notices: Sequence[str] = ()
-    tiles: Sequence[tuple[str, str, str]] = field(default_factory=list)
+    tiles: Sequence[Tile] = field(default_factory=list)
     describes: str = ""
     made: datetime = field(default_factory=lambda: datetime.now().astimezone())
 
