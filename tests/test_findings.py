@@ -42,11 +42,25 @@ def test_few_cases_are_no_all_clear(smartai):
     assert "Too few patients to find or rule out a gap in at least one rate for: Male" in said
 
 
+def many_fair_cases():
+    """Men and women alternate, so each sex has half of every cell."""
+    sizes = [1800, 200, 400, 17_600]  # found, missed, falsely flagged and cleared
+    return pd.DataFrame(
+        {
+            "sex": ["F", "M"] * 10_000,
+            "a": np.repeat([1, 1, 0, 0], sizes),
+            "a_score": np.repeat([0.9, 0.1, 0.9, 0.1], sizes),
+        }
+    )
+
+
 def test_enough_cases_can_rule_a_gap_out(smartai):
-    rows = pd.DataFrame({"sex": ["F", "M"] * 10_000, "a": np.repeat([1, 1, 0, 0], [1800, 200, 400, 17_600])})
-    rows["a_score"] = np.repeat([0.9, 0.1, 0.9, 0.1], [1800, 200, 400, 17_600])
-    assert "Every comparison that could be made rules out a gap" in findings(smartai, rows)
-    rows.loc[1::4, "a_score"] = np.nan
+    assert "Every comparison that could be made rules out a gap" in findings(smartai, many_fair_cases())
+
+
+def test_a_group_that_often_has_no_score_is_no_all_clear(smartai):
+    rows = many_fair_cases()
+    rows.loc[1::4, "a_score"] = np.nan  # half of the men
     said = findings(smartai, rows)
     assert "Encounters more often have no score for: Male." in said
     assert "rules out a gap" not in said
