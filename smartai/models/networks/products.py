@@ -8,12 +8,18 @@ _FEWEST_ROWS = 2048
 
 
 def linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """As a 1x1 convolution it runs in oneDNN, which on AMD processors is twice as fast as torch's usual MKL."""
-    flat = rows.reshape(1, -1, 1, rows.shape[-1])
-    if rows.device.type != "cpu" or rows.dtype != torch.float32 or flat.shape[1] < _FEWEST_ROWS:
+    """Compute torch's `linear`, as a 1x1 convolution where that is faster.
+
+    A convolution runs in oneDNN, which on AMD processors is twice as fast as torch's usual MKL. Each row becomes a
+    pixel of an image that is one pixel wide, and the row's numbers become the pixel's channels.
+    """
+    pixels = rows.reshape(1, -1, 1, rows.shape[-1])
+    if rows.device.type != "cpu" or rows.dtype != torch.float32 or pixels.shape[1] < _FEWEST_ROWS:
         return nn.functional.linear(rows, weight, bias)
-    image = nn.functional.conv2d(flat.permute(0, 3, 1, 2), weight[:, :, None, None], bias)
-    return image.permute(0, 2, 3, 1).reshape(*rows.shape[:-1], -1)
+    channels_first = pixels.permute(0, 3, 1, 2)
+    convolved = nn.functional.conv2d(channels_first, weight[:, :, None, None], bias)
+    channels_last = convolved.permute(0, 2, 3, 1)
+    return channels_last.reshape(*rows.shape[:-1], -1)
 
 
 class Linear(nn.Linear):
