@@ -1,12 +1,19 @@
 """Opening a Hugging Face model by name or folder."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Literal
+
+import torch
 
 from smartai.errors import InputError, extra
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-def pretrained(kind: str, name: str, **options: Any) -> tuple[Any, Any]:
-    """The model and its tokenizer. Code that comes with a model is never run."""
+
+def load_pretrained(
+    auto_class: Literal["AutoModel", "AutoModelForCausalLM"], name: str, dtype: torch.dtype | Literal["auto"]
+) -> tuple["PreTrainedModel", "PreTrainedTokenizerBase"]:
+    """Return the model and its tokenizer. Code that comes with a model is never run."""
     with extra("transformers"):
         import transformers
 
@@ -14,7 +21,8 @@ def pretrained(kind: str, name: str, **options: Any) -> tuple[Any, Any]:
     transformers.logging.disable_progress_bar()
     try:
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-        return getattr(transformers, kind).from_pretrained(name, trust_remote_code=False, **options), tokenizer
+        model = getattr(transformers, auto_class).from_pretrained(name, trust_remote_code=False, dtype=dtype)
     except (OSError, ValueError) as error:
         cause = str(error).splitlines()[0]
         raise InputError(f"{name}: cannot be loaded ({cause}). Name a Hugging Face model or its folder.") from None
+    return model, tokenizer
