@@ -2,87 +2,127 @@
 
 import io
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import BinaryIO, TypeVar
 from zlib import crc32
 
 import pyarrow as pa
 
 from smartai.support.progress import log
 
-T = TypeVar("T")
-Tables = list[Any]
-_OPTIONS = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+Batch = TypeVar("Batch")
+Tables = list[pa.Table]
+_WRITE_OPTIONS = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+_LONGEST_HEADER = 1024
 
 
 class Journal:
-    """A record is a line of `key, checksum and sizes`, and then its Arrow tables."""
+    """A file with a record for each finished batch.
+
+    A record is the line `JOB:DIGEST CHECKSUM SIZE SIZE ...`, and then an Arrow table of each of those sizes in bytes.
+    The digest is of the batch's input, and the checksum is of the tables.
+    """
 
     def __init__(self, stream: BinaryIO, job: str) -> None:
-        self._stream, self._job = stream, job
+        self._stream = stream
+        self._job = job
 
-    def _stored(self, digest: str) -> Tables | None:
-        """The next record if it is whole and for this input. Otherwise the journal is cut here."""
-        position = self._stream.tell()
-        fields = self._stream.readline(1024).split()
-        if fields[:1] == [f"{self._job}:{digest}".encode()] and len(fields) > 2 and b"".join(fields[1:]).isdigit():
-            parts = [self._stream.read(int(size)) for size in fields[2:]]
-            if crc32(b"".join(parts)) == int(fields[1]):
-                return [pa.ipc.open_stream(part).read_all() for part in parts]
-        self._stream.truncate(self._stream.seek(position))
-        return None
+    def _key(self, digest: str) -> str:
+        return f"{self._job}:{digest}"
 
-    def _append(self, digest: str, tables: Tables) -> None:
-        sink, sizes = io.BytesIO(), list[int]()
+    def _read_record(self, digest: str) -> Tables | None:
+        """Return the next record's tables, if it is whole and for this input."""
+        fields = self._stream.readline(_LONGEST_HEADER).split()
+        if len(fields) < 3:
+            return None
+        key, checksum, *sizes = fields
+        if key != self._key(digest).encode():
+            return None
+        if not all(number.isdigit() for number in (checksum, *sizes)):
+            return None
+        parts = [self._stream.read(int(size)) for size in sizes]
+        if crc32(b"".join(parts)) != int(checksum):
+            return None
+        return [pa.ipc.open_stream(part).read_all() for part in parts]
+
+    def _append_record(self, digest: str, tables: Tables) -> None:
+        body = io.BytesIO()
+        sizes = []
         for table in tables:
-            with pa.ipc.new_stream(sink, table.schema, options=_OPTIONS) as writer:
+            start = body.tell()
+            with pa.ipc.new_stream(body, table.schema, options=_WRITE_OPTIONS) as writer:
                 writer.write_table(table)
-            sizes.append(sink.tell() - sum(sizes))
-        self._stream.write(f"{self._job}:{digest} {crc32(sink.getbuffer())} {' '.join(map(str, sizes))}\n".encode())
-        self._stream.write(sink.getbuffer())
+            sizes.append(str(body.tell() - start))
+        header = f"{self._key(digest)} {crc32(body.getbuffer())} {' '.join(sizes)}\n"
+        self._stream.write(header.encode())
+        self._stream.write(body.getbuffer())
         self._stream.flush()
 
     def through(
-        self, batches: Iterable[T], digest: Callable[[T], str], work: Callable[[Iterator[T]], Iterable[Tables]]
+        self,
+        batches: Iterable[Batch],
+        digest: Callable[[Batch], str],
+        work: Callable[[Iterator[Batch]], Iterable[Tables]],
     ) -> Iterator[Tables]:
-        """Each batch's results: stored ones for as long as the input is the same, and then from `work`."""
-        rest, done = iter(batches), 0
-        for batch in rest:
-            if (stored := self._stored(digest(batch))) is None:
-                rest = chain([batch], rest)
+        """Yield each batch's results: stored ones for as long as the input is the same, and then those of `work`."""
+        remaining = iter(batches)
+        resumed = 0
+        for batch in remaining:
+            record_start = self._stream.tell()
+            stored = self._read_record(digest(batch))
+            if stored is None:
+                # Nothing from here on can be used, so the journal is cut and this batch is put back.
+                self._stream.seek(record_start)
+                self._stream.truncate()
+                remaining = chain([batch], remaining)
                 break
-            done += 1
+            resumed += 1
             yield stored
-        if done:
-            log.info(f"Resumed after {done:,} batches that an interrupted run had finished.")
-        digests: list[str] = []
+        if resumed:
+            log.info(f"Resumed after {resumed:,} batches that an interrupted run had finished.")
 
-        def noted() -> Iterator[T]:
-            for batch in rest:
-                digests.append(digest(batch))
+        # `work` may read ahead, so each batch's digest waits here for its results.
+        pending_digests: deque[str] = deque()
+
+        def unfinished_batches() -> Iterator[Batch]:
+            for batch in remaining:
+                pending_digests.append(digest(batch))
                 yield batch
 
-        for tables in work(noted()):
-            self._append(digests.pop(0), tables)
+        for tables in work(unfinished_batches()):
+            self._append_record(pending_digests.popleft(), tables)
             yield tables
+
+
+def _remove_partial_files(output: Path) -> None:
+    """Remove what a killed job had written of an output."""
+    if not output.parent.is_dir():
+        return
+    for path in output.parent.iterdir():
+        if path.name.startswith(f".{output.name}.") and path.suffix == ".partial":
+            path.unlink()
 
 
 @contextmanager
 def journal_for(job: str, *outputs: Path | None) -> Iterator[Journal]:
-    """It outlives only a kill or an interrupt. After an error, such as a full disk, nothing is left."""
-    paths = [output for output in outputs if output]
-    path = paths[0].with_name(f".{paths[0].name}.resume")
+    """Open the journal beside the first output.
+
+    It outlives only a kill or an interrupt. After an error, such as a full disk, nothing is left.
+    """
+    wanted = [output for output in outputs if output]
+    path = wanted[0].with_name(f".{wanted[0].name}.resume")
     if path.exists():
-        for output in paths:
-            for stale in output.parent.iterdir() if output.parent.is_dir() else ():
-                if stale.name.startswith(f".{output.name}.") and stale.suffix == ".partial":
-                    stale.unlink()
+        for output in wanted:
+            _remove_partial_files(output)
     path.parent.mkdir(parents=True, exist_ok=True)
+    # Only Windows has O_BINARY.
+    flags = os.O_RDWR | os.O_CREAT | getattr(os, "O_BINARY", 0)
     try:
-        with os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT | getattr(os, "O_BINARY", 0), 0o600), "r+b") as stream:
+        with os.fdopen(os.open(path, flags, 0o600), "r+b") as stream:
             yield Journal(stream, job[:32])
     except Exception:
         path.unlink(missing_ok=True)

@@ -25,4 +25,5 @@ def progress(description: str, total: int | None, transient: bool = False) -> It
         task = bar.add_task(description, total=total)
         yield lambda amount: bar.advance(task, amount)
         if total is None:
+            # The total is known at last, so the bar can end full.
             bar.update(task, total=bar.tasks[0].completed)

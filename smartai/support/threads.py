@@ -7,25 +7,30 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
 from typing import TypeVar
 
-T = TypeVar("T")
-R = TypeVar("R")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Count the cores that this process may use, or all of them where the system cannot say."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
-def map_in_order(function: Callable[[T], R], items: Iterable[T], workers: int | None) -> Iterator[R]:
+def map_in_order(function: Callable[[Item], Result], items: Iterable[Item], workers: int | None) -> Iterator[Result]:
     """Map on threads, reading only a little ahead, so that memory stays flat."""
     workers = workers or core_count()
     rest = iter(items)
-    first = list(islice(rest, 2))
-    if workers == 1 or len(first) < 2:
-        yield from map(function, chain(first, rest))
+    first_two = list(islice(rest, 2))
+    items = chain(first_two, rest)
+    # A lone item is not worth starting a thread.
+    if workers == 1 or len(first_two) < 2:
+        yield from map(function, items)
         return
     with ThreadPoolExecutor(workers) as pool:
-        pending: deque[Future[R]] = deque()
-        for item in chain(first, rest):
+        pending: deque[Future[Result]] = deque()
+        for item in items:
             pending.append(pool.submit(function, item))
             if len(pending) > workers:
                 yield pending.popleft().result()
