@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := PYTHONWARNINGS="ignore:Editable installation" $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PROGRAMS := $(CURDIR)/.venv
 
-.PHONY: demo test test-integration lint peers
+.PHONY: demo test test-integration lint docs peers
 
 demo: .venv/installed
 	$(BIN)/smartai demo
@@ -20,6 +20,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/installed-dev
+	$(BIN)/python -m scripts.write_reference
 
 # medspaCy needs an old NumPy and replaces the quickumls package, so it has an environment of its own.
 peers: .venv/installed-integration

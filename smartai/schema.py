@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+# NumPy's stubs lose the type of the elements in most operations, so only arrays of floats name theirs.
 Array = NDArray[Any]
 Floats = NDArray[np.float64]
 

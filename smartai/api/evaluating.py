@@ -81,7 +81,7 @@ def bias_report(
     out: PathLike | None = None,
     **site: Unpack[SiteOptions],
 ) -> Evaluation:
-    """Audit any model's `scores` by subgroup. They are given as for `evaluate`, and the rest as for `Run.bias_report`."""
+    """Audit any model's `scores` by subgroup. Give them as for `evaluate`, and the rest as for `Run.bias_report`."""
     _require_one_source(scores, model, notes, threshold)
     if scores is None:
         return Run.load(model, **site).bias_report(

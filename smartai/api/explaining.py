@@ -13,7 +13,7 @@ from smartai.api.results import Result, save_page_and_table
 from smartai.cohort.tables import source_name
 from smartai.errors import InputError, quoted
 from smartai.explain import Explainer
-from smartai.explain.explainer import EncounterExplanation
+from smartai.explain.results import EncounterExplanation
 from smartai.reports.explanations import NO_CONCEPTS, decision_table, encounter_sections, sample_section
 from smartai.reports.number_format import NumberFormat
 from smartai.reports.page import Page, Section, Table, as_text

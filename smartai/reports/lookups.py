@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from smartai.calibration.decision import Sample
 from smartai.metrics.estimate import UNDEFINED, Estimate
 from smartai.reports.group_names import WHOLE_COHORT, Group
 from smartai.reports.number_format import NumberFormat
@@ -33,17 +32,13 @@ def is_replayed(metrics: Metrics) -> bool:
     return any(name.startswith(LIVE) for _label, _by, _group, name in metrics)
 
 
-def label_sample(scored: Scored, label: str) -> Sample:
-    return scored.sample(label)[1]
-
-
 def patients_behind(scored: Scored, metrics: Metrics, label: str, group: Group = WHOLE_COHORT) -> int:
     """Return the smallest count that a figure made from a label's scores could give away.
 
     That is its cases or its non-cases. Where scores take few values, an AUROC or a Brier score is close to a function
     of the four cells, so it is the smallest of those.
     """
-    sample = label_sample(scored, label)
+    sample = scored.sample(label)
     cases = in_group(metrics, label, group, "sensitivity").rows
     non_cases = in_group(metrics, label, group, "specificity").rows
     if cases is None or non_cases is None:
@@ -57,7 +52,7 @@ def drawable_labels(scored: Scored, metrics: Metrics, numbers: NumberFormat) -> 
     """Return the labels that have enough cases and non-cases for a plot, each with its column."""
     drawable = {}
     for column, label in enumerate(scored.labels):
-        has_both_classes = label_sample(scored, label).rarer > 0
+        has_both_classes = scored.sample(label).rarer > 0
         if has_both_classes and patients_behind(scored, metrics, label) >= numbers.fewest:
             drawable[label] = column
     return drawable

@@ -10,7 +10,6 @@ from smartai.reports.lookups import (
     has_metric,
     in_group,
     is_replayed,
-    label_sample,
     overall,
     patients_behind,
 )
@@ -50,7 +49,7 @@ def discrimination_table(scored: Scored, metrics: Metrics, numbers: NumberFormat
     behind = {label: patients_behind(scored, metrics, label) for label in scored.labels}
     rows = []
     for label in scored.labels:
-        truth = label_sample(scored, label).truth
+        truth = scored.sample(label).truth
         encounters = numbers.count(len(truth))
         cases = numbers.count(truth.sum())
         rows.append([title_of(label), encounters, cases, *areas(label, behind[label])])

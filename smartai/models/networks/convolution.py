@@ -37,10 +37,6 @@ _TABLE_BYTES_AT_ONCE = 8 << 20
 _LAUNCH = threading.Lock()
 
 
-def cpu_has_bfloat16() -> bool:
-    return bool(torch.cpu._is_avx512_bf16_supported())
-
-
 def _kernel_blocks(kernels: Tensor) -> Tensor:
     """Lay the kernels out so that a block times an embedding is a table row. Filters of zeros fill the last block.
 

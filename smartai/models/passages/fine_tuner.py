@@ -132,8 +132,7 @@ class SetFitTuner(FineTuner):
     def _vectors(self, texts: list[str]) -> Tensor:
         """A passage that outruns the encoder is represented by its first piece."""
         states = self.network.states(texts)
-        vectors, _ = self.network.pooled(states)
-        return vectors[np.searchsorted(states.passage, np.arange(len(texts)))]
+        return self.network.pooled(states).vectors[np.searchsorted(states.passage, np.arange(len(texts)))]
 
     def training_step(self, step: int) -> Tensor:
         training = self.examples.training
