@@ -6,7 +6,7 @@ import numpy as np
 
 from smartai.schema import Floats
 
-# An interval is left blank where the figure is undefined in more replicates than this.
+# An interval is left blank where the figure is undefined in a larger share of the replicates than this.
 _MOST_UNDEFINED = 0.5
 
 
@@ -25,8 +25,8 @@ class Rows(NamedTuple):
 
     @classmethod
     def of_two_counts(cls, events: int, others: int, weighted: bool) -> "Rows":
-        """As a prevalence: the events are cases, and nobody is flagged."""
-        return cls((0, 0, events, others), (0, 2), (1, 3), weighted)
+        """The rows of a prevalence where nobody is flagged, so that the events are FN and the others TN."""
+        return cls(cells=(0, 0, events, others), event_cells=(0, 2), other_cells=(1, 3), weighted=weighted)
 
     @property
     def events(self) -> int:
@@ -35,6 +35,11 @@ class Rows(NamedTuple):
     @property
     def others(self) -> int:
         return sum(self.cells[cell] for cell in self.other_cells)
+
+
+class Interval(NamedTuple):
+    low: float
+    high: float
 
 
 class Estimate(NamedTuple):
@@ -47,26 +52,40 @@ class Estimate(NamedTuple):
     denominator: float = np.nan
     rows: Rows | None = None
 
+    @property
+    def interval(self) -> Interval:
+        return Interval(self.low, self.high)
+
     def times(self, factor: float) -> "Estimate":
         return self._replace(value=self.value * factor, low=self.low * factor, high=self.high * factor)
 
     def reciprocal(self) -> "Estimate":
-        value, low, high = (1 / number if number > 0 else np.nan for number in (self.value, self.high, self.low))
-        return Estimate(value, low, high, self.denominator, self.numerator)
+        """One over the figure, which swaps the ends of its interval."""
+        return Estimate(
+            value=_one_over(self.value),
+            low=_one_over(self.high),
+            high=_one_over(self.low),
+            numerator=self.denominator,
+            denominator=self.numerator,
+        )
 
 
 UNDEFINED = Estimate(np.nan)
 
 
+def _one_over(number: float) -> float:
+    return 1 / number if number > 0 else np.nan
+
+
 def percentile_estimate(value: float, replicates: Floats) -> Estimate:
-    """The middle 95% of the replicates, stretched if need be to hold the value itself."""
+    """The value with the middle 95% of its replicates, stretched if need be to hold the value itself."""
     defined = replicates[np.isfinite(replicates)]
     if np.isnan(value) or len(defined) < (1 - _MOST_UNDEFINED) * len(replicates):
         return Estimate(value)
     low, high = np.percentile(defined, [2.5, 97.5])
-    return Estimate(value, min(low, value), max(high, value))
+    return Estimate(value, low=min(low, value), high=max(high, value))
 
 
 def from_replicates(values: Floats) -> Estimate:
-    """From the cohort's value followed by the replicates'."""
-    return percentile_estimate(float(values[0]), values[1:])
+    """The same, for an array that has the cohort's value first and the replicates' after it."""
+    return percentile_estimate(float(values[0]), replicates=values[1:])

@@ -3,91 +3,114 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple, overload
 
 import numpy as np
 from scipy.special import betaincinv
 
-from smartai.metrics.design import Design, UnseenCells
-from smartai.metrics.estimate import UNDEFINED, Estimate, Rows, percentile_estimate
+from smartai.metrics.design import CELL_FLAGS, CELL_TRUTH, Design, UnseenCells
+from smartai.metrics.estimate import UNDEFINED, Estimate, Interval, Rows, percentile_estimate
+from smartai.metrics.proportions import Proportion, design_effect, fisher_p, largest_design_effect, replicate_p, wilson
 from smartai.schema import Array, Floats
 
 TP, FP, FN, TN = range(4)
-Z_95 = 1.959963984540054
-# Each rate's numerator and denominator, as cells of the matrix.
+
+
+class Rate(NamedTuple):
+    """A rate's two parts, as cells of the matrix."""
+
+    numerator: list[int]
+    denominator: list[int]
+
+    @property
+    def others(self) -> list[int]:
+        """The cells that are in the denominator only."""
+        return [cell for cell in self.denominator if cell not in self.numerator]
+
+
 RATES = {
-    "prevalence": ([TP, FN], [TP, FP, FN, TN]),
-    "alert_rate": ([TP, FP], [TP, FP, FN, TN]),
-    "accuracy": ([TP, TN], [TP, FP, FN, TN]),
-    "sensitivity": ([TP], [TP, FN]),
-    "specificity": ([TN], [TN, FP]),
-    "ppv": ([TP], [TP, FP]),
-    "npv": ([TN], [TN, FN]),
-    "fdr": ([FP], [TP, FP]),
-    "fpr": ([FP], [TN, FP]),
-    "for": ([FN], [TN, FN]),
-    "fnr": ([FN], [TP, FN]),
+    "prevalence": Rate([TP, FN], [TP, FP, FN, TN]),
+    "alert_rate": Rate([TP, FP], [TP, FP, FN, TN]),
+    "accuracy": Rate([TP, TN], [TP, FP, FN, TN]),
+    "sensitivity": Rate([TP], [TP, FN]),
+    "specificity": Rate([TN], [TN, FP]),
+    "ppv": Rate([TP], [TP, FP]),
+    "npv": Rate([TN], [TN, FN]),
+    "fdr": Rate([FP], [TP, FP]),
+    "fpr": Rate([FP], [TN, FP]),
+    "for": Rate([FN], [TN, FN]),
+    "fnr": Rate([FN], [TP, FN]),
 }
-# Up to this design effect, Clopper-Pearson's own caution covers for patients who have several encounters.
-_HARMLESS_DESIGN_EFFECT = 1.25
+# F1 is no share of rows, but it rises and falls with this one.
+_BEHIND_F1 = Rate([TP], [TP, FP, FN])
 
 
-def ratio(numerator: Any, denominator: Any) -> Any:
-    """NaN where the denominator is 0."""
+@overload
+def ratio(numerator: float, denominator: float) -> float: ...
+@overload
+def ratio(numerator: Floats, denominator: Floats) -> Floats: ...
+def ratio(numerator: Floats | float, denominator: Floats | float) -> Floats | float:
+    """The quotient, which is NaN where the denominator is 0."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        return np.where(np.asarray(denominator) > 0, np.divide(numerator, denominator), np.nan)[()]
+        quotient = np.where(np.asarray(denominator) > 0, np.divide(numerator, denominator), np.nan)
+    return quotient[()]  # a plain number, unless arrays were given
 
 
 def effective_size(weights: Floats) -> float:
-    """How many equally weighted rows would say as much as these (Kish's formula)."""
+    """How many equally weighted rows would say as much as these (Kish's formula).
+
+    >>> effective_size(np.array([1.0, 1, 4]))
+    2.0
+    """
     return float(weights.sum() ** 2 / (weights**2).sum())
 
 
-def clopper_pearson(events: float, trials: float) -> tuple[float, float]:
+def clopper_pearson(events: float, trials: float) -> Interval:
+    """Clopper and Pearson's exact interval. With no event in 70 trials, the true share may still be 5%:
+
+    >>> round(clopper_pearson(0, 70).high, 3)
+    0.051
+    """
     if not trials:
-        return np.nan, np.nan
+        return Interval(np.nan, np.nan)
     low = betaincinv(events, trials - events + 1, 0.025) if events > 0 else 0.0
     high = betaincinv(events + 1, trials - events, 0.975) if events < trials else 1.0
-    return float(low), float(high)
-
-
-def _wilson(share: float, trials: float) -> Estimate:
-    centre = share + Z_95**2 / (2 * trials)
-    spread = Z_95 * np.sqrt(share * (1 - share) / trials + Z_95**2 / (4 * trials**2))
-    scale = 1 + Z_95**2 / trials
-    return Estimate(share, (centre - spread) / scale, (centre + spread) / scale)
+    return Interval(float(low), float(high))
 
 
 def difference_of(ours: Estimate, theirs: Estimate) -> Estimate:
-    """The difference of two independent figures, with an interval recovered from theirs (Newcombe's method)."""
+    """The difference of two independent figures, with an interval recovered from theirs (Newcombe's method).
+
+    It is lowest when ours is low and theirs is high. Those distances, here 3 and 4, add as the sides of a right angle:
+
+    >>> float(difference_of(Estimate(50, low=47, high=56), Estimate(30, low=22, high=34)).low)
+    15.0
+    """
     gap = ours.value - theirs.value
     below = np.hypot(ours.value - ours.low, theirs.high - theirs.value)
     above = np.hypot(ours.high - ours.value, theirs.value - theirs.low)
-    return Estimate(gap, gap - below, gap + above)
+    return Estimate(gap, low=gap - below, high=gap + above)
 
 
-def cells(truth: Floats, flags: Floats) -> Array:
-    """For each row, which of the four cells it is in. A row with a NaN is in none."""
-    return np.stack([(truth == t) & (flags == f) for t, f in ((1, 1), (0, 1), (1, 0), (0, 0))], axis=-1)
-
-
-def f1(counts: Floats, positive: bool = True) -> Any:
+def f1(counts: Floats, positive: bool = True) -> Floats:
+    """The F1 of the positive class, or else of the negative. The four cells lie along the last axis."""
     hits = counts[..., TP if positive else TN]
     return ratio(2 * hits, 2 * hits + counts[..., FP] + counts[..., FN])
 
 
-def _two_sided_p(ours: Floats, theirs: Floats) -> float:
-    """From every pair of one replicate of ours and one of theirs, which resolves far smaller p than the replicates."""
-    ours, theirs = ours[np.isfinite(ours)], np.sort(theirs[np.isfinite(theirs)])
-    pairs = len(ours) * len(theirs)
-    theirs_at_most = np.searchsorted(theirs, ours, "right").sum()
-    theirs_at_least = pairs - np.searchsorted(theirs, ours, "left").sum()
-    return float(min(1, 2 * (min(theirs_at_most, theirs_at_least) + 1) / (pairs + 1)))
+class Difference(NamedTuple):
+    """One group's rate less another's, with a two-sided p."""
+
+    estimate: Estimate
+    p: float
 
 
 @dataclass(frozen=True)
 class Confusion:
-    """`counts` are weighted, and `resampled` are the same in each replicate. `by_patient` counts each one's rows."""
+    """A confusion matrix. The last axis of each array has the cells TP, FP, FN and TN.
+
+    `counts` are weighted, and `resampled` has them for each replicate. `by_patient` counts each patient's rows.
+    """
 
     counts: Floats
     resampled: Floats
@@ -97,7 +120,12 @@ class Confusion:
 
     @cached_property
     def rows(self) -> Array:
+        """The unweighted count in each cell."""
         return np.asarray(self.by_patient.sum(axis=0))
+
+    @property
+    def case_rows(self) -> int:
+        return int(self.rows[TP] + self.rows[FN])
 
     @property
     def replicates(self) -> Floats:
@@ -106,92 +134,109 @@ class Confusion:
 
     def patients(self, name: str) -> int:
         """How many patients are in a rate's denominator."""
-        return int(self.by_patient[:, RATES[name][1]].any(axis=1).sum())
-
-    def _design_effect(self, above: list[int], below: list[int]) -> float:
-        """How many of a rate's rows say as much as one independent row, where patients have several."""
-        events, trials = (self.by_patient[:, part].sum(axis=1) for part in (above, below))
-        if not trials.any():
-            return 1.0
-        share = events.sum() / trials.sum()
-        if 0 < share < 1:
-            effect = ((events - share * trials) ** 2).sum() / (trials.sum() * share * (1 - share))
-        else:
-            # With no event to compare, a patient's rows are taken to say the same thing.
-            effect = (trials**2).sum() / trials.sum()
-        return float(effect) if effect > _HARMLESS_DESIGN_EFFECT else 1.0
-
-    def _resampled(self, name: str) -> Floats:
-        above, below = RATES[name]
-        rest = [cell for cell in below if cell not in above]
-        weights, heaviest, heads = self.unseen
-        raising, lowering = (weights[:, part[np.argmax(heaviest[part])]] for part in (above, rest))
-        events = self.resampled[:, above].sum(axis=1) + np.where(heads, raising, 0)
-        others = self.resampled[:, rest].sum(axis=1) + np.where(heads, 0, lowering)
-        return np.asarray(ratio(events, events + others))
-
-    def _rows(self, events: list[int], all_cells: list[int]) -> Rows:
-        others = tuple(cell for cell in all_cells if cell not in events)
-        return Rows(tuple(self.rows.tolist()), tuple(events), others, self.weighted, self._design_effect([], all_cells))
+        return int(np.count_nonzero(self._rows_by_patient(RATES[name].denominator)))
 
     def rate(self, name: str) -> Estimate:
-        """With Clopper-Pearson's interval or, under sampling weights, that of the replicates."""
-        above, below = (float(self.counts[part].sum()) for part in RATES[name])
-        value = float(ratio(above, below))
+        """One of `RATES`, with Clopper-Pearson's interval or, under sampling weights, that of the replicates."""
+        rate = RATES[name]
+        events = float(self.counts[rate.numerator].sum())
+        trials = float(self.counts[rate.denominator].sum())
+        value = float(ratio(events, trials))
         if self.weighted:
-            low, high = percentile_estimate(value, self._resampled(name))[1:3]
+            low, high = percentile_estimate(value, self._rate_replicates(rate)).interval
         else:
-            effect = self._design_effect(*RATES[name])
-            low, high = clopper_pearson(above / effect, below / effect)
-        return Estimate(value, low, high, above, below, self._rows(*RATES[name]))
+            effect = self._design_effect(rate)
+            low, high = clopper_pearson(events / effect, trials / effect)
+        return Estimate(value, low, high, numerator=events, denominator=trials, rows=self._rows_behind(rate))
 
     def f1(self) -> Estimate:
         estimate = percentile_estimate(float(f1(self.counts)), f1(self.replicates))
-        return estimate._replace(rows=self._rows([TP], [TP, FP, FN]))
+        return estimate._replace(rows=self._rows_behind(_BEHIND_F1))
 
-    def difference(self, reference: "Confusion", name: str) -> tuple[Estimate, float]:
-        """This group's rate less the reference's, and a two-sided p.
+    def difference(self, reference: "Confusion", name: str) -> Difference:
+        """This group's rate less the reference's.
 
-        Newcombe's interval and Fisher's test; under sampling weights, those of the replicates.
+        It has Newcombe's interval and Fisher's test or, under sampling weights, those of the replicates.
         """
-        ours, theirs = self.rate(name), reference.rate(name)
+        rate = RATES[name]
+        ours = self.rate(name)
+        theirs = reference.rate(name)
         gap = ours.value - theirs.value
         if np.isnan(gap):
-            return UNDEFINED, np.nan
+            return Difference(UNDEFINED, p=np.nan)
         if self.weighted:
-            our_replicates, their_replicates = self._resampled(name), reference._resampled(name)
+            our_replicates = self._rate_replicates(rate)
+            their_replicates = reference._rate_replicates(rate)
             estimate = percentile_estimate(gap, our_replicates - their_replicates)
-            return estimate, _two_sided_p(our_replicates, their_replicates)
-        from scipy.stats import fisher_exact
+            return Difference(estimate, p=replicate_p(our_replicates, their_replicates))
+        our_share = Proportion(ours.value, trials=ours.denominator / self._design_effect(rate))
+        their_share = Proportion(theirs.value, trials=theirs.denominator / reference._design_effect(rate))
+        estimate = difference_of(wilson(our_share), wilson(their_share))
+        return Difference(estimate, p=fisher_p(our_share, their_share))
 
-        our_trials = ours.denominator / self._design_effect(*RATES[name])
-        their_trials = theirs.denominator / reference._design_effect(*RATES[name])
-        table = [
-            [round(share * trials), round((1 - share) * trials)]
-            for share, trials in ((ours.value, our_trials), (theirs.value, their_trials))
-        ]
-        estimate = difference_of(_wilson(ours.value, our_trials), _wilson(theirs.value, their_trials))
-        return estimate, float(fisher_exact(table).pvalue)
+    def _rows_by_patient(self, cells: list[int]) -> Array:
+        return np.asarray(self.by_patient[:, cells].sum(axis=1))
+
+    def _design_effect(self, rate: Rate) -> float:
+        return design_effect(self._rows_by_patient(rate.numerator), self._rows_by_patient(rate.denominator))
+
+    def _rate_replicates(self, rate: Rate) -> Floats:
+        """The rate in each replicate, with one unseen row that either raises or lowers it."""
+        unseen_event = np.where(self.unseen.raised, self.unseen.heaviest_of(rate.numerator), 0)
+        unseen_other = np.where(self.unseen.raised, 0, self.unseen.heaviest_of(rate.others))
+        events: Floats = self.resampled[:, rate.numerator].sum(axis=1) + unseen_event
+        others: Floats = self.resampled[:, rate.others].sum(axis=1) + unseen_other
+        return ratio(events, events + others)
+
+    def _rows_behind(self, rate: Rate) -> Rows:
+        return Rows(
+            cells=tuple(self.rows.tolist()),
+            event_cells=tuple(rate.numerator),
+            other_cells=tuple(rate.others),
+            weighted=self.weighted,
+            repeats=largest_design_effect(self._rows_by_patient(rate.denominator)),
+        )
+
+
+def _in_cells(truth: Floats, flags: Floats) -> Array:
+    """For each row, whether it is in each of the four cells. A row with a NaN is in none."""
+    cells = zip(CELL_TRUTH, CELL_FLAGS, strict=True)
+    return np.stack([(truth == cell_truth) & (flags == cell_flag) for cell_truth, cell_flag in cells], axis=-1)
+
+
+def _unanswered_counts(truth: Floats, flags: Floats, design: Design, group: Array) -> Floats:
+    """For each replicate, what the group's rows in strata with no answer add to each cell."""
+    unanswered = design.unanswered(truth, group)
+    in_cells = _in_cells(unanswered.truth, flags[unanswered.like])
+    return np.asarray((in_cells * unanswered.weights[..., None]).sum(axis=1))
+
+
+def _counts_by_patient(in_cells: Array, patient: Array) -> Array:
+    """A line for each patient who has a row in some cell."""
+    counts = np.column_stack([np.bincount(patient, in_cell) for in_cell in in_cells.T]).astype(int)
+    return np.asarray(counts[counts.any(axis=1)])
 
 
 def confusions(truth: Floats, flags: Floats, design: Design, groups: Sequence[Array]) -> list[Confusion]:
-    """One for each group of rows, given as masks."""
+    """A matrix for each group of rows, which is given as a mask."""
     weights = design.weights(truth)
-    cell_of_row = cells(truth, flags)
-    members = [cell_of_row & mask[:, None] for mask in groups]
-    resampled = np.split(design.sums(np.hstack(members), truth), len(groups), axis=1)
-    patient = design.bootstrap.patient
-    result = []
-    for number, (mask, member) in enumerate(zip(groups, members, strict=True)):
-        blank = design.unanswered(truth, mask)
-        sums = resampled[number] + (cells(blank.truth, flags[blank.like]) * blank.weights[..., None]).sum(axis=1)
-        unseen = design.unseen_cells(truth, flags == 1, stream=number)
-        by_patient = np.column_stack([np.bincount(patient, column) for column in member.T]).astype(int)
-        by_patient = by_patient[by_patient.any(axis=1)]
-        result.append(Confusion(weights @ member, sums, unseen, by_patient, weighted=design.strata is not None))
-    return result
+    in_cells = _in_cells(truth, flags)
+    cells_by_group = [in_cells & group[:, None] for group in groups]
+    # One pass over the replicates serves every group.
+    sums_by_group = np.split(design.sums(np.hstack(cells_by_group), truth), len(groups), axis=1)
+    return [
+        Confusion(
+            counts=weights @ cells_by_group[number],
+            resampled=sums_by_group[number] + _unanswered_counts(truth, flags, design, group),
+            unseen=design.unseen_cells(truth, flagged=flags == 1, stream=number),
+            by_patient=_counts_by_patient(cells_by_group[number], design.bootstrap.patient),
+            weighted=design.strata is not None,
+        )
+        for number, group in enumerate(groups)
+    ]
 
 
 def confusion(truth: Floats, flags: Floats, design: Design) -> Confusion:
-    """Of all the rows."""
-    return confusions(truth, flags, design, [np.ones(len(truth), bool)])[0]
+    """The matrix of all the rows."""
+    (matrix,) = confusions(truth, flags, design, groups=[np.ones(len(truth), bool)])
+    return matrix
