@@ -1,6 +1,6 @@
 """Error rates by subgroup, and what the data can say about the gaps between them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -20,22 +20,31 @@ ERROR_RATES = {
     "fnr": "false-negative rate",
 }
 # Each of the two rates must rest on this many patients for a gap to be found, and on more for one to be ruled out.
-FEWEST_TO_FIND, FEWEST_TO_CLEAR = 10, 20
+FEWEST_TO_FIND = 10
+FEWEST_TO_CLEAR = 20
 # An interval that reaches further than this cannot rule out a gap that would matter.
 MATERIAL_GAP = {"fdr": 0.10, "fpr": 0.02, "for": 0.02, "fnr": 0.10}
+_SIGNIFICANT = 0.05
+# A gap is `supported` if it is significant after Holm's correction, and `suggestive` if only before it. `none` rules
+# out a material gap, and `thin` means that there are too few patients to say.
 Verdict = Literal["supported", "suggestive", "none", "thin"]
 
 
 @dataclass(frozen=True)
 class Grouping:
+    """One way to divide a cohort: the column that it goes `by`, each row's group, and the groups in order."""
+
     by: str
     of_row: Array
     names: list[str]
 
+    def members(self, name: str) -> Array:
+        return np.asarray(self.of_row == name)
+
 
 @dataclass(frozen=True)
 class Gap:
-    """`fewest_patients` is the smaller of the two rates' denominators, in patients."""
+    """A group's rate less the reference group's. `fewest_patients` is the smaller denominator, in patients."""
 
     label: str
     by: str
@@ -56,60 +65,83 @@ class Audit:
     gaps: list[Gap]
 
 
-def reference_group(grouping: Grouping, chosen: Mapping[str, str]) -> str:
-    """The largest known group, unless another is chosen."""
-    if (name := chosen.get(grouping.by)) is None:
-        return max(grouping.names, key=lambda n: (UNKNOWN not in n, (grouping.of_row == n).sum()))
-    if name not in grouping.names:
-        raise InputError(f"No one is in the reference group '{name}'. {suggestion(name, grouping.names)}")
-    return name
-
-
-def _verdict(gap: Gap, adjusted_p: float) -> Verdict:
-    _, low, high, *_ = gap.difference
-    if (low > 0 or high < 0) and gap.p < 0.05:
-        return "supported" if adjusted_p < 0.05 else "suggestive"
-    if gap.fewest_patients >= FEWEST_TO_CLEAR and max(-low, high) <= MATERIAL_GAP[gap.rate]:
-        return "none"
-    return "thin"
-
-
-def _judged(gaps: Sequence[Gap]) -> list[Gap]:
-    """A gap is supported only if it survives Holm's correction for the comparisons of every label."""
-    tested = [i for i, gap in enumerate(gaps) if gap.fewest_patients >= FEWEST_TO_FIND]
-    tested.sort(key=lambda i: gaps[i].p)
-    adjusted = np.maximum.accumulate([gaps[i].p * (len(tested) - rank) for rank, i in enumerate(tested)])
-    result = list(gaps)
-    for i, p in zip(tested, adjusted, strict=True):
-        result[i] = replace(gaps[i], verdict=_verdict(gaps[i], p))
-    return result
-
-
-def _gaps(label: str, by: str, matrices: Mapping[str, Confusion], reference: str) -> list[Gap]:
-    gaps = []
-    for name, matrix in matrices.items():
-        if name != reference:
-            for rate in ERROR_RATES:
-                fewest = min(matrix.patients(rate), matrices[reference].patients(rate))
-                gaps.append(
-                    Gap(label, by, name, reference, rate, *matrix.difference(matrices[reference], rate), fewest)
-                )
-    return gaps
-
-
 def audit(
     outcomes: Mapping[str, tuple[Floats, Floats]],
     design: Design,
     groupings: Sequence[Grouping],
     references: Mapping[str, str],
 ) -> Audit:
-    """`outcomes` has each label's truth and flags."""
-    groups, gaps = {}, []
+    """`outcomes` has each label's truth and flags. `references` has any reference groups that were chosen."""
+    groups = {}
+    gaps: list[Gap] = []
     for label, (truth, flags) in outcomes.items():
         groups[label] = {("all", "all"): confusion(truth, flags, design)}
         for grouping in groupings:
-            masks = [grouping.of_row == name for name in grouping.names]
+            masks = [grouping.members(name) for name in grouping.names]
             matrices = dict(zip(grouping.names, confusions(truth, flags, design, masks), strict=True))
-            groups[label] |= {(grouping.by, name): matrix for name, matrix in matrices.items()}
-            gaps += _gaps(label, grouping.by, matrices, reference_group(grouping, references))
-    return Audit(groups, _judged(gaps))
+            for name, matrix in matrices.items():
+                groups[label][grouping.by, name] = matrix
+            gaps += _gaps(label, grouping.by, matrices, _reference_group(grouping, references))
+    return Audit(groups, _with_verdicts(gaps))
+
+
+def _reference_group(grouping: Grouping, chosen: Mapping[str, str]) -> str:
+    """The largest known group, unless another is chosen."""
+    name = chosen.get(grouping.by)
+    if name is None:
+        known = [group for group in grouping.names if UNKNOWN not in group]
+        return max(known or grouping.names, key=lambda group: grouping.members(group).sum())
+    if name not in grouping.names:
+        raise InputError(f"No one is in the reference group '{name}'. {suggestion(name, grouping.names)}")
+    return name
+
+
+def _gaps(label: str, by: str, matrices: Mapping[str, Confusion], reference: str) -> Iterator[Gap]:
+    reference_matrix = matrices[reference]
+    for name, matrix in matrices.items():
+        if name == reference:
+            continue
+        for rate in ERROR_RATES:
+            difference = matrix.difference(reference_matrix, rate)
+            yield Gap(
+                label=label,
+                by=by,
+                group=name,
+                reference=reference,
+                rate=rate,
+                difference=difference.estimate,
+                p=difference.p,
+                fewest_patients=min(matrix.patients(rate), reference_matrix.patients(rate)),
+            )
+
+
+def _with_verdicts(gaps: Sequence[Gap]) -> list[Gap]:
+    """A gap is supported only if it survives Holm's correction for the comparisons of every label."""
+    tested = [index for index, gap in enumerate(gaps) if gap.fewest_patients >= FEWEST_TO_FIND]
+    tested.sort(key=lambda index: gaps[index].p)
+    adjusted = _holm([gaps[index].p for index in tested])
+    judged = list(gaps)
+    for index, adjusted_p in zip(tested, adjusted, strict=True):
+        judged[index] = replace(gaps[index], verdict=_verdict(gaps[index], adjusted_p))
+    return judged
+
+
+def _holm(rising_p: Sequence[float]) -> Floats:
+    """Holm's correction: each p times the number of tests that are left, and never less than the one before.
+
+    >>> _holm([0.01, 0.03, 0.04]).tolist()
+    [0.03, 0.06, 0.06]
+    """
+    tests_left = np.arange(len(rising_p), 0, -1)
+    return np.maximum.accumulate(np.array(rising_p) * tests_left)
+
+
+def _verdict(gap: Gap, adjusted_p: float) -> Verdict:
+    low, high = gap.difference.interval
+    excludes_zero = low > 0 or high < 0
+    if excludes_zero and gap.p < _SIGNIFICANT:
+        return "supported" if adjusted_p < _SIGNIFICANT else "suggestive"
+    largest_possible = max(-low, high)
+    if gap.fewest_patients >= FEWEST_TO_CLEAR and largest_possible <= MATERIAL_GAP[gap.rate]:
+        return "none"
+    return "thin"

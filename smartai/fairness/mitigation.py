@@ -5,12 +5,14 @@ from typing import Literal
 
 import numpy as np
 
-from smartai.calibration.calibrators import Method, fit_calibrator
+from smartai.calibration.calibrators import Calibrator, Method, fit_calibrator
 from smartai.calibration.decision import FEWEST_CASES, Decision, Sample, fit_decision, fit_threshold, lowest_threshold
 from smartai.calibration.thresholds import choose_threshold
 from smartai.config import ThresholdPolicy
 
 Mitigation = Literal["recalibrate", "thresholds"]
+# A policy's target must be above 0, even where the cohort's threshold finds no case.
+_LEAST_SENSITIVITY = 1e-9
 
 
 def fit_mitigated(
@@ -20,25 +22,41 @@ def fit_mitigated(
     pooled = fit_decision(sample, method, policy)
     if mitigation is None or policy.policy == "off":
         return pooled
-    samples = {name: sample.take(sample.groups == name) for name in sorted(set(sample.groups))}
-    samples = {name: own for name, own in samples.items() if own.rarer >= FEWEST_CASES}
     lowest = lowest_threshold(policy, calibrated=method is not None)
     if mitigation == "recalibrate":
-        calibrator = pooled.calibrator or fit_calibrator("logistic", sample.scores, sample.truth, sample.weights)
-        own_calibrators = {
-            name: fit_calibrator("logistic", own.scores, own.truth, own.weights) for name, own in samples.items()
-        }
-        peaks = calibrator(sample.peaks)
-        for name, own_calibrator in own_calibrators.items():
-            peaks[sample.groups == name] = own_calibrator(samples[name].peaks)
-        threshold = max(lowest, choose_threshold(policy, sample.truth, peaks, sample.weights))
-        return Decision(
-            calibrator, threshold, {name: Decision(own, threshold) for name, own in own_calibrators.items()}
-        )
-    sensitivity = np.average(pooled.apply(sample.peaks)[1], weights=sample.weights * sample.truth)
-    same = ThresholdPolicy(policy="sensitivity", value=max(float(sensitivity), 1e-9))
-    groups = {
-        name: replace(pooled, threshold=max(lowest, fit_threshold(same, own, pooled.calibrator)))
-        for name, own in samples.items()
-    }
+        return _with_group_calibrators(pooled, sample, policy, lowest)
+    return _with_group_thresholds(pooled, sample, lowest)
+
+
+def _large_groups(sample: Sample) -> dict[str, Sample]:
+    """The rows of each group that has enough cases and non-cases for a fit of its own."""
+    samples = {name: sample.take(sample.groups == name) for name in sorted(set(sample.groups))}
+    return {name: own for name, own in samples.items() if own.rarer >= FEWEST_CASES}
+
+
+def _logistic_calibrator(sample: Sample) -> Calibrator:
+    return fit_calibrator("logistic", sample.scores, sample.truth, sample.weights)
+
+
+def _with_group_calibrators(pooled: Decision, sample: Sample, policy: ThresholdPolicy, lowest: float) -> Decision:
+    """The shared threshold is chosen again, on the risks that the groups' own calibrators give."""
+    cohort_calibrator = pooled.calibrator or _logistic_calibrator(sample)
+    peak_risks = cohort_calibrator(sample.peaks)
+    calibrators = {}
+    for name, own in _large_groups(sample).items():
+        calibrators[name] = _logistic_calibrator(own)
+        peak_risks[sample.groups == name] = calibrators[name](own.peaks)
+    threshold = max(lowest, choose_threshold(policy, sample.truth, peak_risks, sample.weights))
+    groups = {name: Decision(calibrator, threshold) for name, calibrator in calibrators.items()}
+    return Decision(cohort_calibrator, threshold, groups)
+
+
+def _with_group_thresholds(pooled: Decision, sample: Sample, lowest: float) -> Decision:
+    _, flags = pooled.apply(sample.peaks)
+    sensitivity = float(np.average(flags, weights=sample.weights * sample.truth))
+    same_sensitivity = ThresholdPolicy(policy="sensitivity", value=max(sensitivity, _LEAST_SENSITIVITY))
+    groups = {}
+    for name, own in _large_groups(sample).items():
+        threshold = fit_threshold(same_sensitivity, own, pooled.calibrator)
+        groups[name] = replace(pooled, threshold=max(lowest, threshold))
     return replace(pooled, groups=groups)

@@ -10,6 +10,7 @@ class Notice:
         self.parts = parts
 
     def worded(self, count: Callable[[int], str] = "{:,}".format) -> str:
+        """The sentence, with each count written by `count`."""
         return "".join(part if isinstance(part, str) else count(part) for part in self.parts)
 
     def __str__(self) -> str:
