@@ -1,7 +1,7 @@
 """Rubin's Bayesian bootstrap: in each replicate, every patient counts a random, exponential number of times."""
 
 from collections.abc import Iterator
-from functools import cache, lru_cache
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -65,13 +65,6 @@ def _draw_block(patient: Array, first: int, count: int, seed: int) -> Array:
     return by_row.T
 
 
-@lru_cache(maxsize=2)
-def _first_block(patient_bytes: bytes, count: int, seed: int) -> Array:
-    """Most cohorts fit in one block. A command asks several times for two of them: all its rows, and the labelled."""
-    patient = np.frombuffer(patient_bytes, np.intp).copy()
-    return _draw_block(patient, first=0, count=count, seed=seed)
-
-
 class Bootstrap:
     """The same replicates serve every figure, so differences between figures are paired.
 
@@ -85,7 +78,8 @@ class Bootstrap:
         self.seed = seed
         replicates_that_fit = max(1, _CELLS_AT_ONCE // max(len(patients), 1))
         self._block_size = min(replicates, replicates_that_fit)
-        self._first_block = _first_block(self.patient.tobytes(), self._block_size, seed)
+        # Most cohorts fit in this one, which is kept.
+        self._first_block = _draw_block(self.patient, 0, self._block_size, seed)
 
     def blocks(self) -> Iterator[Array]:
         """How much each row counts in each replicate, as many replicates at a time as fit in memory.

@@ -1,5 +1,6 @@
 """A causal language model that runs in this process."""
 
+import os
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -62,7 +63,7 @@ class LocalModel(nn.Module):
 
     def __init__(self, name: str) -> None:
         super().__init__()
-        self.name = str(Path(name).resolve()) if Path(name).is_dir() else name
+        self.name = str(Path(name).resolve()) if os.path.isdir(name) else name  # noqa: PTH112 - may be too long for Path
         device = best_device()
         self.body, self.tokenizer = load_pretrained(
             "AutoModelForCausalLM", name, dtype=torch.float32 if device == "cpu" else "auto"
