@@ -34,7 +34,7 @@ def _opened(store: str | None, config: Path | None, create: bool = False) -> Ite
     try:
         yield opened, settings
     finally:
-        opened.engine.dispose()
+        opened.close()
 
 
 def add_user(name: Name, store: options.Store = None, config: options.Config = None) -> None:
@@ -48,9 +48,9 @@ def add_user(name: Name, store: options.Store = None, config: options.Config = N
 def remove_user(name: Name, store: options.Store = None, config: options.Config = None) -> None:
     """End someone's access at once."""
     with _opened(store, config) as (opened, _):
-        from smartai.service.access import set_password
+        from smartai.service.access import delete_user
 
-        set_password(opened, name, None)
+        delete_user(opened, name)
 
 
 def export(
@@ -69,5 +69,5 @@ def export(
         from smartai.service.exports import log_table, scores_table
 
         who = f"{getpass.getuser()} at the command line"
-        frame = scores_table(opened, settings, who, model_id) if table == "scores" else log_table(opened, table)
+        frame = scores_table(opened, settings.reading, who, model_id) if table == "scores" else log_table(opened, table)
     log.info(f"Wrote {write_table(out, [frame]):,} rows to {out}.")

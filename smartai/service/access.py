@@ -19,64 +19,88 @@ from smartai.service.store import Store
 SHORTEST_PASSWORD = 12
 SESSION_SECONDS = 8 * 3600
 # CDS Hooks forbids `none` and the symmetric algorithms.
-_ALGORITHMS = [f"{family}{bits}" for family in ("ES", "RS", "PS") for bits in (256, 384, 512)]
-_CLOCK_SKEW, _LONGEST_LIFE = 30, 3600
+_ALGORITHMS = ["ES256", "ES384", "ES512", "RS256", "RS384", "RS512", "PS256", "PS384", "PS512"]
+_CLOCK_SKEW_SECONDS = 30
+_LONGEST_JWT_SECONDS = 3600
 
 
 def _hashed(password: str, salt: bytes) -> bytes:
     return hashlib.scrypt(password.encode(), salt=salt, n=2**14, r=8, p=5)
 
 
-def same(given: str, expected: str) -> bool:
+def same_secret(given: str, expected: str) -> bool:
+    """Compare in constant time."""
     return hmac.compare_digest(given.encode(), expected.encode())
 
 
-def set_password(store: Store, name: str, password: str | None) -> None:
-    """With no password, the user is removed."""
-    if password is not None and len(password) < SHORTEST_PASSWORD:
+def set_password(store: Store, name: str, password: str) -> None:
+    """Add a user, or replace their password."""
+    if len(password) < SHORTEST_PASSWORD:
         raise InputError(f"The password is under {SHORTEST_PASSWORD} characters. Choose a longer one.")
+    salt = secrets.token_bytes(16)
     with store.writing() as connection:
-        removed = connection.execute(db.users.delete().where(db.users.c.name == name)).rowcount
-        if password:
-            salt = secrets.token_bytes(16)
-            connection.execute(db.users.insert(), {"name": name, "salt": salt, "password": _hashed(password, salt)})
-        elif not removed:
+        connection.execute(db.users.delete().where(db.users.c.name == name))
+        connection.execute(db.users.insert(), {"name": name, "salt": salt, "password": _hashed(password, salt)})
+
+
+def delete_user(store: Store, name: str) -> None:
+    with store.writing() as connection:
+        deleted = connection.execute(db.users.delete().where(db.users.c.name == name))
+        if not deleted.rowcount:
             raise InputError(f"There is no user named '{name}'.")
+
+
+class _Credentials(NamedTuple):
+    salt: bytes
+    password_hash: bytes
+
+
+# No password matches these, and checking one takes as long as it does for a real user.
+_UNKNOWN_USER = _Credentials(salt=b"unknown", password_hash=b"")
 
 
 class Session(NamedTuple):
     user: str
+    # The salt of the password that was used, by which a change of password is noticed.
     salt: bytes
+    # Every form carries this, so that another site cannot submit one.
     form_key: str
     expires: float
 
 
 class Sessions:
-    """They end with the service, and when their user is removed or gets a new password."""
+    """A session ends with the service, and when its user is removed or gets a new password."""
 
     def __init__(self, store: Store) -> None:
-        self._store, self._open = store, dict[str, Session]()
+        self._store = store
+        self._open: dict[str, Session] = {}
 
-    def _user(self, name: str) -> tuple[bytes, bytes]:
+    def _credentials(self, name: str) -> _Credentials:
         rows = self._store.rows(sa.select(db.users).where(db.users.c.name == name.replace("\0", "")))
-        return (rows[0].salt, rows[0].password) if rows else (b"unknown", b"")
+        if not rows:
+            return _UNKNOWN_USER
+        return _Credentials(salt=rows[0].salt, password_hash=rows[0].password)
 
     def sign_in(self, name: str, password: str) -> str | None:
-        salt, expected = self._user(name)
-        if not hmac.compare_digest(_hashed(password, salt), expected):
+        """Return the key of a new session, or None if the name or the password is wrong."""
+        credentials = self._credentials(name)
+        if not hmac.compare_digest(_hashed(password, credentials.salt), credentials.password_hash):
             return None
-        self._open = {key: session for key, session in list(self._open.items()) if session.expires > time.time()}
+        now = time.time()
+        self._open = {key: session for key, session in list(self._open.items()) if session.expires > now}
         key = secrets.token_urlsafe(32)
-        self._open[key] = Session(name, salt, secrets.token_urlsafe(32), time.time() + SESSION_SECONDS)
+        self._open[key] = Session(
+            user=name, salt=credentials.salt, form_key=secrets.token_urlsafe(32), expires=now + SESSION_SECONDS
+        )
         return key
 
-    def of(self, key: str) -> Session | None:
+    def get(self, key: str) -> Session | None:
         session = self._open.get(key)
-        return (
-            session
-            if session and session.expires > time.time() and self._user(session.user)[0] == session.salt
-            else None
-        )
+        if session is None or session.expires <= time.time():
+            return None
+        if self._credentials(session.user).salt != session.salt:
+            return None
+        return session
 
     def sign_out(self, key: str) -> None:
         self._open.pop(key, None)
@@ -88,8 +112,12 @@ class RecordSystem:
     def __init__(self, jwks: Path, settings: ServiceSettings) -> None:
         if not (settings.issuers and settings.public_url):
             raise InputError("service.jwks needs service.issuers and service.public_url, to check `iss` and `aud`.")
-        self._jwks, self._issuers, self._base = jwks, settings.issuers, settings.public_url.rstrip("/")
-        self._used, self._lock = dict[tuple[str, str], float](), threading.Lock()
+        self._jwks = jwks
+        self._issuers = settings.issuers
+        self._base_url = settings.public_url.rstrip("/")
+        # For each issuer and token id that has been used, oldest first, when it may be forgotten.
+        self._used: dict[tuple[str, str], float] = {}
+        self._lock = threading.Lock()
         try:
             self._keys()
         except (jwt.PyJWTError, ValueError):
@@ -98,27 +126,39 @@ class RecordSystem:
             ) from None
 
     def _keys(self) -> jwt.PyJWKSet:
-        """Read each time, so that keys can be rotated without a restart."""
+        """The file is read each time, so that keys can be rotated without a restart."""
         return jwt.PyJWKSet.from_json(self._jwks.read_text(encoding="utf-8-sig"))
 
+    def _use_once(self, issuer: str, token_id: str, expires: float) -> bool:
+        """Return False for a token that was used before, or that would have to be remembered for too long."""
+        with self._lock:
+            now = time.time()
+            if (issuer, token_id) in self._used or expires > now + _LONGEST_JWT_SECONDS:
+                return False
+            while self._used:
+                oldest = next(iter(self._used))
+                if self._used[oldest] >= now:
+                    break
+                del self._used[oldest]
+            self._used[issuer, token_id] = expires + _CLOCK_SKEW_SECONDS
+        return True
+
     def issuer_of(self, token: str, path: str) -> str | None:
+        """Return who signed the token, or None if it is not good for a call to this path."""
         try:
+            key_id = jwt.get_unverified_header(token)["kid"]
             claims = jwt.decode(
                 token,
-                self._keys()[jwt.get_unverified_header(token)["kid"]].key,
-                _ALGORITHMS,
-                {"require": ["iss", "aud", "exp", "iat", "jti"]},
-                audience=self._base + path,
+                key=self._keys()[key_id].key,
+                algorithms=_ALGORITHMS,
+                options={"require": ["iss", "aud", "exp", "iat", "jti"]},
+                audience=self._base_url + path,
                 issuer=self._issuers,
-                leeway=_CLOCK_SKEW,
+                leeway=_CLOCK_SKEW_SECONDS,
             )
         except (jwt.PyJWTError, KeyError, TypeError, ValueError):
             return None
-        with self._lock:
-            now, nonce = time.time(), (claims["iss"], claims["jti"])
-            if nonce in self._used or float(claims["exp"]) > now + _LONGEST_LIFE:
-                return None
-            while self._used and next(iter(self._used.values())) < now:
-                del self._used[next(iter(self._used))]
-            self._used[nonce] = float(claims["exp"]) + _CLOCK_SKEW
-        return str(claims["iss"])
+        issuer = str(claims["iss"])
+        if not self._use_once(issuer, claims["jti"], float(claims["exp"])):
+            return None
+        return issuer

@@ -4,7 +4,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -19,7 +19,8 @@ _TAKEN = "Another service is running on this store. Stop it, or name another sto
 
 @contextmanager
 def _sqlite_claim(database: str) -> Iterator[None]:
-    with closing(sqlite3.connect(f"{Path(database).resolve()}.lock", _WAIT_SECONDS, isolation_level=None)) as lock:
+    lock_file = Path(f"{Path(database).resolve()}.lock")
+    with closing(sqlite3.connect(lock_file, timeout=_WAIT_SECONDS, isolation_level=None)) as lock:
         try:
             lock.execute("pragma journal_mode=off")
             lock.execute("begin exclusive")
@@ -51,17 +52,20 @@ class _PostgresClaim:
 @contextmanager
 def _postgres_claim(engine: sa.Engine) -> Iterator[None]:
     with closing(_PostgresClaim(engine)) as claim:
-        deadline, ended = time.monotonic() + _WAIT_SECONDS, threading.Event()
+        deadline = time.monotonic() + _WAIT_SECONDS
         while not claim.take():
             if time.monotonic() > deadline:
                 raise InputError(_TAKEN)
             time.sleep(0.1)
 
+        ended = threading.Event()
+
         def outlast_restarts() -> None:
             while not ended.wait(1):
                 claim.take()
 
-        (keeper := threading.Thread(target=outlast_restarts, daemon=True)).start()
+        keeper = threading.Thread(target=outlast_restarts, daemon=True)
+        keeper.start()
         try:
             yield
         finally:
@@ -69,8 +73,8 @@ def _postgres_claim(engine: sa.Engine) -> Iterator[None]:
             keeper.join()
 
 
-@contextmanager
-def claimed(engine: sa.Engine) -> Iterator[None]:
+def claimed(engine: sa.Engine) -> AbstractContextManager[None]:
     """The claim ends with the block, or with the process."""
-    with _sqlite_claim(engine.url.database or "") if engine.name == "sqlite" else _postgres_claim(engine):
-        yield
+    if engine.name == "sqlite":
+        return _sqlite_claim(engine.url.database or "")
+    return _postgres_claim(engine)

@@ -1,8 +1,8 @@
 """The service's tables, and the migrations that make them."""
 
+import sqlite3
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -11,63 +11,87 @@ from smartai.errors import InputError
 _tables = sa.MetaData()
 # SQLite numbers rows itself only if the type is spelled INTEGER.
 _SERIAL = sa.BigInteger().with_variant(sa.Integer, "sqlite")
-
-
-def _table(name: str, *parts: Any, **columns: Any) -> sa.Table:
-    return sa.Table(name, _tables, *parts, *(sa.Column(column, kind) for column, kind in columns.items()))
-
-
-def _key(name: str, kind: Any = sa.Text) -> Any:
-    return sa.Column(name, kind, primary_key=True)
-
-
-def _indexed(name: str, kind: Any = sa.Text) -> Any:
-    return sa.Column(name, kind, index=True)
-
+_SQLITE_PRAGMAS = ("journal_mode=wal", "synchronous=full", "secure_delete=on", "busy_timeout=30000")
 
 # Times are seconds since 1970. Text from a sender is kept as bytes, since PostgreSQL refuses some characters.
-version = _table("smartai_version", version=sa.Integer)
-messages = _table("messages", _key("digest"), _indexed("received", sa.Double))
-rejected = _table(
-    "rejected", _key("id", _SERIAL), received=sa.Double, sender=sa.Text, reason=sa.Text, body=sa.LargeBinary
+version = sa.Table("smartai_version", _tables, sa.Column("version", sa.Integer))
+messages = sa.Table(
+    "messages",
+    _tables,
+    sa.Column("digest", sa.Text, primary_key=True),
+    sa.Column("received", sa.Double, index=True),
 )
-aliases = _table("aliases", _key("kind"), _key("old"), new=sa.Text)
-users = _table("users", _key("name"), salt=sa.LargeBinary, password=sa.LargeBinary)
-audit = _table(
-    "audit", _key("id", _SERIAL), time=sa.Double, who=sa.Text, action=sa.Text, encounter_id=sa.Text, patient_id=sa.Text
+rejected = sa.Table(
+    "rejected",
+    _tables,
+    sa.Column("id", _SERIAL, primary_key=True),
+    sa.Column("received", sa.Double),
+    sa.Column("sender", sa.Text),
+    sa.Column("reason", sa.Text),
+    sa.Column("body", sa.LargeBinary),
 )
-notes = _table(
+aliases = sa.Table(
+    "aliases",
+    _tables,
+    sa.Column("kind", sa.Text, primary_key=True),
+    sa.Column("old", sa.Text, primary_key=True),
+    sa.Column("new", sa.Text),
+)
+users = sa.Table(
+    "users",
+    _tables,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("salt", sa.LargeBinary),
+    sa.Column("password", sa.LargeBinary),
+)
+audit = sa.Table(
+    "audit",
+    _tables,
+    sa.Column("id", _SERIAL, primary_key=True),
+    sa.Column("time", sa.Double),
+    sa.Column("who", sa.Text),
+    sa.Column("action", sa.Text),
+    sa.Column("encounter_id", sa.Text),
+    sa.Column("patient_id", sa.Text),
+)
+notes = sa.Table(
     "notes",
-    _key("id", _SERIAL),
-    _indexed("encounter_id"),
-    **dict.fromkeys(("note_id", "time", "replaces", "cancelled"), sa.Text),
-    text=sa.LargeBinary,
+    _tables,
+    sa.Column("id", _SERIAL, primary_key=True),
+    sa.Column("encounter_id", sa.Text, index=True),
+    sa.Column("note_id", sa.Text),
+    sa.Column("time", sa.Text),
+    sa.Column("replaces", sa.Text),
+    sa.Column("cancelled", sa.Text),
+    sa.Column("text", sa.LargeBinary),
 )
-# `pending` counts the changes that the scores do not yet reflect.
-encounters = _table(
+# `rows.Encounter` says what these columns mean.
+encounters = sa.Table(
     "encounters",
-    _key("id"),
-    _indexed("patient_id"),
-    _indexed("pending", sa.Integer),
-    _indexed("created", sa.Double),
-    updated=sa.Double,
-    status=sa.Text,
-    facts=sa.JSON,
-    scores=sa.JSON,
-    model=sa.Text,
-    problem=sa.Text,
-    purged=sa.Boolean,
+    _tables,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("patient_id", sa.Text, index=True),
+    sa.Column("pending", sa.Integer, index=True),
+    sa.Column("created", sa.Double, index=True),
+    sa.Column("updated", sa.Double),
+    sa.Column("status", sa.Text),
+    sa.Column("facts", sa.JSON),
+    sa.Column("scores", sa.JSON),
+    sa.Column("model", sa.Text),
+    sa.Column("problem", sa.Text),
+    sa.Column("purged", sa.Boolean),
 )
-alerts = _table(
+alerts = sa.Table(
     "alerts",
-    _key("id"),
-    _indexed("state"),
+    _tables,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("state", sa.Text, index=True),
     sa.Column("encounter_id", sa.Text),
     sa.Column("label", sa.Text),
+    sa.Column("score", sa.Double),
+    sa.Column("raised", sa.Double),
+    sa.Column("answered_by", sa.Text),
     sa.UniqueConstraint("encounter_id", "label"),
-    score=sa.Double,
-    raised=sa.Double,
-    answered_by=sa.Text,
 )
 
 HAS_NOTES = sa.exists().where(notes.c.encounter_id == encounters.c.id)
@@ -76,30 +100,61 @@ HAS_NOTES = sa.exists().where(notes.c.encounter_id == encounters.c.id)
 MIGRATIONS: dict[int, Callable[[sa.Connection], object]] = {}
 
 
-def _prepare_sqlite(engine: sa.Engine) -> None:
-    if not engine.url.database or engine.url.database == ":memory:":
+def sqlite_driver(connection: sa.Connection) -> sqlite3.Connection:
+    """The connection beneath SQLAlchemy's, for statements that must not start a transaction."""
+    driver = connection.connection.driver_connection
+    assert isinstance(driver, sqlite3.Connection)
+    return driver
+
+
+def _configure_sqlite(driver: sqlite3.Connection, _pool_entry: object) -> None:
+    # Python's driver would leave changes to tables outside the transaction.
+    driver.isolation_level = None
+    for pragma in _SQLITE_PRAGMAS:
+        driver.execute(f"pragma {pragma}")
+
+
+def _begin_sqlite(connection: sa.Connection) -> None:
+    writing = connection.get_execution_options().get("writing")
+    sqlite_driver(connection).execute("begin immediate" if writing else "begin")
+
+
+def _sqlite_engine(url: sa.URL) -> sa.Engine:
+    if not url.database or url.database == ":memory:":
         raise InputError("The store must be a file or a server, so that it outlives the service.")
-    path = Path(engine.url.database)
+    path = Path(url.database)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.touch(0o600)
+    engine = sa.create_engine(url, hide_parameters=True)
+    sa.event.listen(engine, "connect", _configure_sqlite)
+    sa.event.listen(engine, "begin", _begin_sqlite)
+    return engine
 
-    @sa.event.listens_for(engine, "connect")
-    def configure(connection: Any, _: Any) -> None:
-        # Python's driver would leave changes to tables outside the transaction.
-        connection.isolation_level = None
-        for pragma in ("journal_mode=wal", "synchronous=full", "secure_delete=on", "busy_timeout=30000"):
-            connection.execute(f"pragma {pragma}")
 
-    @sa.event.listens_for(engine, "begin")
-    def begin(connection: Any) -> None:
-        writing = connection.get_execution_options().get("writing")
-        connection.connection.driver_connection.execute("begin immediate" if writing else "begin")
+def _postgres_engine(url: sa.URL) -> sa.Engine:
+    return sa.create_engine(
+        url.set(drivername="postgresql+psycopg"),
+        hide_parameters=True,
+        pool_pre_ping=True,
+        connect_args={"connect_timeout": 5},
+    )
+
+
+def _url_of(store: str) -> sa.URL:
+    if "://" not in store:
+        return sa.URL.create("sqlite", database=store)
+    try:
+        return sa.make_url(store)
+    except (sa.exc.ArgumentError, ValueError):
+        raise InputError("The store is not a valid URL. Write it as postgresql://user@host/database.") from None
 
 
 def _migrate(connection: sa.Connection, name: str) -> None:
-    latest, present = len(MIGRATIONS) + 1, set(sa.inspect(connection).get_table_names())
+    latest = len(MIGRATIONS) + 1
+    present = set(sa.inspect(connection).get_table_names())
     if version.name not in present:
-        if taken := present & set(_tables.tables):
+        taken = present & set(_tables.tables)
+        if taken:
             raise InputError(f"{name}: already has a table named {min(taken)}. Give smartai a database of its own.")
         _tables.create_all(connection)
         connection.execute(version.insert(), {"version": latest})
@@ -112,25 +167,23 @@ def _migrate(connection: sa.Connection, name: str) -> None:
 
 
 def open_database(store: str) -> sa.Engine:
-    """`store` is a SQLite file or a URL."""
-    try:
-        url = sa.make_url(store) if "://" in store else sa.URL.create("sqlite", database=store)
-    except (sa.exc.ArgumentError, ValueError):
-        raise InputError("The store is not a valid URL. Write it as postgresql://user@host/database.") from None
-    name, sqlite = url.render_as_string(), url.get_backend_name() == "sqlite"
-    if not sqlite and url.get_backend_name() not in ("postgres", "postgresql"):
-        raise InputError(f"{name}: is neither SQLite nor PostgreSQL. Use one of those.")
-    if sqlite:
-        _prepare_sqlite(engine := sa.create_engine(url, hide_parameters=True))
+    """Open a SQLite file or a URL, and bring its tables to the latest format."""
+    url = _url_of(store)
+    name = url.render_as_string()
+    if url.get_backend_name() == "sqlite":
+        engine = _sqlite_engine(url)
+    elif url.get_backend_name() in ("postgres", "postgresql"):
+        engine = _postgres_engine(url)
     else:
-        options = {"hide_parameters": True, "pool_pre_ping": True, "connect_args": {"connect_timeout": 5}}
-        engine = sa.create_engine(url.set(drivername="postgresql+psycopg"), **options)
+        raise InputError(f"{name}: is neither SQLite nor PostgreSQL. Use one of those.")
     try:
         with engine.execution_options(writing=True).begin() as connection:
             _migrate(connection, name)
-    except (sa.exc.DBAPIError, InputError) as error:
+    except InputError:
         engine.dispose()
-        if isinstance(error, InputError):
-            raise
-        raise InputError(f"{name}: cannot be opened ({str(error.orig).splitlines()[0]}). Check the store.") from None
+        raise
+    except sa.exc.DBAPIError as error:
+        engine.dispose()
+        reason = str(error.orig).splitlines()[0]
+        raise InputError(f"{name}: cannot be opened ({reason}). Check the store.") from None
     return engine

@@ -9,7 +9,7 @@ from scipy.stats import kstwo
 from smartai.bundle import Calibration
 from smartai.config import Settings
 from smartai.metrics.rates import effective_size
-from smartai.schema import Floats
+from smartai.schema import Array, Floats
 from smartai.screening import calibration_groups
 from smartai.validation.cross_fitted import GROUP, WEIGHT
 from smartai.validation.run_scores import raw_of_run
@@ -31,33 +31,77 @@ class LabelReference(NamedTuple):
 Reference = dict[str, LabelReference]
 
 
-def reference_of(run: Run, calibration: Calibration, settings: Settings) -> Reference:
-    """Scores as the service itself would give them. Cross-fitted ones come from other calibrators, and differ."""
+class Drift(NamedTuple):
+    """The Kolmogorov-Smirnov distance between live scores and the reference, and its p."""
+
+    distance: float
+    p: float
+
+
+NOT_ESTIMABLE = Drift(distance=np.nan, p=np.nan)
+
+
+class _CalibrationCohort(NamedTuple):
+    # One column for each label.
+    raw_scores: Floats
+    weights: Floats
+    groups: Array
+
+
+def _calibration_cohort(run: Run, calibration: Calibration, settings: Settings) -> _CalibrationCohort:
     rows = run.cross_fitted()
     if rows is not None and WEIGHT in rows:
-        raw, weights, groups = values_of(rows, "raw", run.card.labels), rows[WEIGHT].to_numpy(), rows[GROUP].to_numpy()
-    else:  # 0.1.0 stored no more than the cross-fitted scores
-        cohort = raw_of_run(run, settings, new_data=False)
-        raw, weights, groups = cohort.raw, cohort.weights, calibration_groups(calibration, cohort.encounters)
+        return _CalibrationCohort(
+            raw_scores=values_of(rows, "raw", run.card.labels),
+            weights=rows[WEIGHT].to_numpy(),
+            groups=rows[GROUP].to_numpy(),
+        )
+    # A run from 0.1.0 stored no more than the cross-fitted scores.
+    cohort = raw_of_run(run, settings, new_data=False)
+    groups = calibration_groups(calibration, cohort.encounters)
+    return _CalibrationCohort(raw_scores=cohort.raw, weights=cohort.weights, groups=groups)
+
+
+def reference_of(run: Run, calibration: Calibration, settings: Settings) -> Reference:
+    """Score the cohort as the service itself would. Cross-fitted scores come from other calibrators, and differ."""
+    cohort = _calibration_cohort(run, calibration, settings)
     reference = {}
-    for i, (label, decision) in enumerate(calibration.decisions.items()):
-        scores, flags = decision.apply(raw[:, i], groups)
-        order = np.argsort(scores)[: np.isfinite(scores).sum()]
-        flag_rate = float(np.average(flags[order], weights=weights[order]))
-        reference[label] = LabelReference(scores[order], weights[order], flag_rate)
+    for column, (label, decision) in enumerate(calibration.decisions.items()):
+        scores, flags = decision.apply(cohort.raw_scores[:, column], cohort.groups)
+        # Unscored encounters are NaN, which sorts last.
+        scored_count = np.isfinite(scores).sum()
+        order = np.argsort(scores)[:scored_count]
+        weights = cohort.weights[order]
+        flag_rate = float(np.average(flags[order], weights=weights))
+        reference[label] = LabelReference(scores=scores[order], weights=weights, flag_rate=flag_rate)
     return reference
 
 
-def drift_from(reference: LabelReference, scores: Floats) -> tuple[float, float]:
-    """The Kolmogorov-Smirnov distance and its p, with the reference at its effective size."""
+def _greatest_lead(values: Floats, shares: Floats, other_values: Floats, other_shares: Floats) -> float:
+    """Return the most by which one cumulative distribution lies above another.
+
+    Values are in rising order, and `shares[k]` is the share of the weight that the lowest `k` values hold. With values
+    `[1, 2]` and other values `[2, 3]`, all weighted alike, both have the shares `[0, 0.5, 1]`. At 1 the first leads by
+    0.5 - 0, and at 2 by 1 - 0.5, so the result is 0.5.
+    """
+    others_at_or_below = np.searchsorted(other_values, values + _SAME_SCORE, "right")
+    return float((shares[1:] - other_shares[others_at_or_below]).max())
+
+
+def drift_from(reference: LabelReference, scores: Floats) -> Drift:
+    """Do a two-sample Kolmogorov-Smirnov test, with the reference at its effective size."""
     live = np.sort(logit(scores[~np.isnan(scores)]))
     if len(live) < FEWEST_FOR_DRIFT:
-        return np.nan, np.nan
-    known, weights = logit(reference.scores), reference.weights
-    known_share = np.r_[0, np.cumsum(weights)] / weights.sum()
-    live_share = np.arange(len(live) + 1) / len(live)
-    live_ahead = live_share[1:] - known_share[np.searchsorted(known, live + _SAME_SCORE, "right")]
-    known_ahead = known_share[1:] - live_share[np.searchsorted(live, known + _SAME_SCORE, "right")]
-    distance = max(0.0, float(live_ahead.max()), float(known_ahead.max()))
-    size = effective_size(weights)
-    return distance, float(kstwo.sf(distance, max(1, round(size * len(live) / (size + len(live))))))
+        return NOT_ESTIMABLE
+    live_shares = np.arange(len(live) + 1) / len(live)
+    known = logit(reference.scores)
+    known_shares = np.r_[0, np.cumsum(reference.weights)] / reference.weights.sum()
+    distance = max(
+        0.0,
+        _greatest_lead(live, live_shares, known, known_shares),
+        _greatest_lead(known, known_shares, live, live_shares),
+    )
+    # Two samples of n and m are tested as one of nm / (n + m).
+    known_size = effective_size(reference.weights)
+    size = max(1, round(known_size * len(live) / (known_size + len(live))))
+    return Drift(distance=distance, p=float(kstwo.sf(distance, size)))

@@ -1,8 +1,21 @@
 """Evidence as short excerpts of the notes."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-_CONTEXT, _MOST_EXCERPTS, _LONGEST_SPAN = 70, 3, 300
+# How many characters are shown on each side of a span.
+_CONTEXT = 70
+_LONGEST_SPAN = 300
+_MOST_EXCERPTS = 3
+
+
+class Span(NamedTuple):
+    """Words that count toward a label. The offsets index `note_text`, which is the note as it was scored."""
+
+    label: str
+    weight: float
+    start: int
+    end: int
+    note_text: str
 
 
 class Excerpt(NamedTuple):
@@ -11,19 +24,32 @@ class Excerpt(NamedTuple):
     after: str
 
 
-def excerpts(evidence: list[dict[str, Any]], label: str) -> list[Excerpt]:
-    """The weightiest spans that are not already inside another's excerpt."""
-    chosen: list[dict[str, Any]] = []
-    for row in sorted((row for row in evidence if row["label"] == label), key=lambda row: -row["weight"]):
-        if not any(row["note"] == other["note"] and abs(row["start"] - other["start"]) < _CONTEXT for other in chosen):
-            chosen.append(row)
+def _are_close(span: Span, other: Span) -> bool:
+    return span.note_text == other.note_text and abs(span.start - other.start) < _CONTEXT
+
+
+def _excerpt(span: Span) -> Excerpt:
+    """Where the context cuts the note, the broken word gives way to an ellipsis."""
+    text = span.note_text
+    end = min(span.end, span.start + _LONGEST_SPAN)
+    before = text[max(0, span.start - _CONTEXT) : span.start]
+    if span.start > _CONTEXT:
+        _, _, whole_words = before.partition(" ")
+        before = f"… {whole_words}"
+    after = text[end : end + _CONTEXT]
+    if end + _CONTEXT < len(text):
+        whole_words, _, _ = after.rpartition(" ")
+        after = f"{whole_words} …"
+    return Excerpt(before=before, words=text[span.start : end], after=after)
+
+
+def excerpts(evidence: list[Span], label: str) -> list[Excerpt]:
+    """Return excerpts of a label's weightiest spans, leaving out any that is already inside another's excerpt."""
+    spans = [span for span in evidence if span.label == label]
+    chosen: list[Span] = []
+    for span in sorted(spans, key=lambda span: -span.weight):
+        if not any(_are_close(span, other) for other in chosen):
+            chosen.append(span)
         if len(chosen) == _MOST_EXCERPTS:
             break
-    found = []
-    for row in chosen:
-        note, start, end = row["note"], row["start"], min(row["end"], row["start"] + _LONGEST_SPAN)
-        before, after = note[max(0, start - _CONTEXT) : start], note[end : end + _CONTEXT]
-        before = "… " + before.partition(" ")[2] if start > _CONTEXT else before
-        after = after.rpartition(" ")[0] + " …" if end + _CONTEXT < len(note) else after
-        found.append(Excerpt(before, note[start:end], after))
-    return found
+    return [_excerpt(span) for span in chosen]

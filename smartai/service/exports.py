@@ -1,48 +1,68 @@
 """What the store holds, as tables."""
 
-from typing import Any
+from typing import Literal
 
 import pandas as pd
 import sqlalchemy as sa
 
-from smartai.config import Settings
+from smartai.config import ReadingSettings
 from smartai.errors import InputError
 from smartai.service import database as db
-from smartai.service.core import facts_of
-from smartai.service.scoring import encounter_sheet
-from smartai.service.store import GONE, Store
+from smartai.service.rows import GONE, Encounter
+from smartai.service.scoring import encounter_sheet, with_ages
+from smartai.service.store import Store, read_encounters
 from smartai.support.progress import log
 
+_MODEL_ID_LENGTH = 12
+_DEMOGRAPHICS = ["patient_id", "admit_time", "age", "sex", "race", "ethnicity"]
 
-def scores_table(store: Store, settings: Settings, who: str, model: str | None = None) -> pd.DataFrame:
-    """One model's scores with demographics, as `evaluate --scores` reads them. Worklist answers are not labels."""
-    encounter = db.encounters.c
-    rows = store.rows(
-        sa.select(db.encounters)
-        .where(encounter.model.is_not(None), encounter.status.not_in(GONE))
-        .order_by(encounter.created)
-    )
-    chosen = [row for row in rows if row.model.startswith(model or rows[-1].model)]
+
+def _short_model_id(encounter: Encounter) -> str:
+    return str(encounter.model)[:_MODEL_ID_LENGTH]
+
+
+def _scored_by(store: Store, model_id: str | None) -> list[Encounter]:
+    """Return the encounters of the model whose fingerprint starts so, or else of the newest encounter's model."""
+    columns = db.encounters.c
+    query = sa.select(db.encounters).where(columns.model.is_not(None), columns.status.not_in(GONE))
+    with store.reading() as connection:
+        encounters = read_encounters(connection, query.order_by(columns.created))
+    if encounters and not model_id:
+        model_id = encounters[-1].model
+    chosen = [encounter for encounter in encounters if str(encounter.model).startswith(str(model_id))]
     if not chosen:
         raise InputError("The store has no such scores yet.")
-    if others := sorted({row.model[:12] for row in rows} - {chosen[0].model[:12]}):
-        log.warning(
-            f"Left out: {len(rows) - len(chosen):,} encounters of other models. --model-id takes {', '.join(others)}."
-        )
-    store.record_access(who, "exported scores", chosen)
-    scores = pd.DataFrame([row.scores for row in chosen])
-    scores = scores.astype(dict.fromkeys(scores.filter(regex="_flag$").columns, "Int8"))
-    facts = encounter_sheet(list(map(facts_of, chosen)), settings).frame
-    return scores.join(facts[["patient_id", "admit_time", "age", "sex", "race", "ethnicity"]])
+    other_ids = sorted(set(map(_short_model_id, encounters)) - {_short_model_id(chosen[0])})
+    if other_ids:
+        left_out = len(encounters) - len(chosen)
+        log.warning(f"Left out: {left_out:,} encounters of other models. --model-id takes {', '.join(other_ids)}.")
+    return chosen
 
 
-def _table(store: Store, table: sa.Table, time: str) -> pd.DataFrame:
-    frame = pd.DataFrame(store.rows(sa.select(table).order_by(table.c[time])), columns=table.columns.keys())
-    return frame.assign(**{time: pd.to_datetime(frame[time].astype(float), unit="s", utc=True).dt.floor("s")})
+def scores_table(store: Store, reading: ReadingSettings, who: str, model_id: str | None = None) -> pd.DataFrame:
+    """Return one model's scores with demographics, as `evaluate --scores` reads them.
+
+    Worklist answers are not labels, and are left out.
+    """
+    encounters = _scored_by(store, model_id)
+    store.record_access(who, "exported scores", encounters)
+    scores = pd.DataFrame([encounter.scores for encounter in encounters])
+    scores = scores.astype({column: "Int8" for column in scores.columns if column.endswith("_flag")})
+    sheet = with_ages(encounter_sheet([encounter.record() for encounter in encounters]), reading)
+    return scores.join(sheet.frame[_DEMOGRAPHICS])
 
 
-def log_table(store: Store, name: str) -> Any:
-    if name == "rejected":
-        frame = _table(store, db.rejected, "received")
-        return frame.assign(body=[body.decode(errors="replace") for body in frame["body"]])
-    return _table(store, db.audit, "time") if name == "audit" else _table(store, db.alerts, "raised")
+def _in_time_order(store: Store, table: sa.Table, time_column: str) -> pd.DataFrame:
+    rows = store.rows(sa.select(table).order_by(table.c[time_column]))
+    frame = pd.DataFrame(rows, columns=table.columns.keys())
+    frame[time_column] = pd.to_datetime(frame[time_column].astype(float), unit="s", utc=True).dt.floor("s")
+    return frame
+
+
+def log_table(store: Store, name: Literal["alerts", "audit", "rejected"]) -> pd.DataFrame:
+    if name == "alerts":
+        return _in_time_order(store, db.alerts, "raised")
+    if name == "audit":
+        return _in_time_order(store, db.audit, "time")
+    frame = _in_time_order(store, db.rejected, "received")
+    return frame.assign(body=[body.decode(errors="replace") for body in frame["body"]])

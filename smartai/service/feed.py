@@ -1,7 +1,7 @@
 """A cohort's tables as HL7 messages, for the demo and for replays."""
 
 from collections.abc import Iterator
-from typing import Any
+from pathlib import Path
 
 import pandas as pd
 
@@ -10,28 +10,45 @@ _ESCAPES = str.maketrans(
 )
 
 
-def segment(name: str, fields: dict[int, Any]) -> str:
-    return "|".join([name, *(str(fields.get(number, "")).translate(_ESCAPES) for number in range(1, max(fields) + 1))])
+def read_text_table(path: Path) -> pd.DataFrame:
+    """Read a CSV file as `cohort_messages` needs it, with every cell as text."""
+    return pd.read_csv(path, dtype=str, keep_default_na=False)
 
 
-def _message(kind: str, time: str, control: str, *segments: str) -> bytes:
-    return "\r".join(
-        [f"MSH|^~\\&|FEED||SMARTAI||{time}||{kind}|{control}|P|2.5.1||||||UNICODE UTF-8", *segments, ""]
-    ).encode()
+def _segment(name: str, fields: dict[int, object]) -> str:
+    """Write a segment from its numbered fields: `_segment("PV1", {2: "I"})` is `PV1||I`."""
+    values = [str(fields.get(number, "")).translate(_ESCAPES) for number in range(1, max(fields) + 1)]
+    return "|".join([name, *values])
+
+
+def _message(kind: str, time: str, control_id: str, segments: list[str]) -> bytes:
+    header = f"MSH|^~\\&|FEED||SMARTAI||{time}||{kind}|{control_id}|P|2.5.1||||||UNICODE UTF-8"
+    return "".join(f"{segment}\r" for segment in [header, *segments]).encode()
+
+
+def _hl7_times(times: pd.Series) -> pd.Series:
+    return pd.to_datetime(times).dt.strftime("%Y%m%d%H%M%S%z")
+
+
+def _birth_date(admit_time: str, age: str) -> str:
+    """Return the 1 January that gives this age at admission."""
+    if not age.isdigit():
+        return ""
+    admission_year = int(admit_time[:4])
+    return f"{admission_year - int(age)}0101"
 
 
 def cohort_messages(notes: pd.DataFrame, encounters: pd.DataFrame) -> Iterator[bytes]:
-    """Each admission and then its notes. The tables are text, as `synth` writes them."""
-    notes, encounters = (
-        table.assign(**{name: pd.to_datetime(table[name]).dt.strftime("%Y%m%d%H%M%S%z")})
-        for table, name in ((notes, "time"), (encounters, "admit_time"))
-    )
-    rows = notes.groupby("encounter_id").indices
+    """Yield each admission and then its notes. The tables are text, as `synth` writes them."""
+    notes = notes.assign(time=_hl7_times(notes["time"]))
+    encounters = encounters.assign(admit_time=_hl7_times(encounters["admit_time"]))
+    note_rows = notes.groupby("encounter_id").indices
     for visit in encounters.itertuples():
-        born = f"{int(visit.admit_time[:4]) - int(visit.age)}0101" if visit.age.isdigit() else ""
-        patient = segment("PID", {3: visit.patient_id, 7: born, 8: visit.sex[:1], 10: visit.race, 22: visit.ethnicity})
-        shared = patient, segment("PV1", {2: "I", 19: visit.encounter_id, 44: visit.admit_time})
-        yield _message("ADT^A01", visit.admit_time, f"A{visit.Index}", *shared)
-        for note in notes.iloc[rows.get(visit.encounter_id, [])].itertuples():
-            document = segment("TXA", {1: 1, 12: note.note_id}), segment("OBX", {1: 1, 2: "FT", 5: note.text, 11: "F"})
-            yield _message("MDM^T02", note.time, f"N{note.Index}", *shared, *document)
+        born = _birth_date(visit.admit_time, visit.age)
+        pid = _segment("PID", {3: visit.patient_id, 7: born, 8: visit.sex[:1], 10: visit.race, 22: visit.ethnicity})
+        pv1 = _segment("PV1", {2: "I", 19: visit.encounter_id, 44: visit.admit_time})
+        yield _message("ADT^A01", visit.admit_time, f"A{visit.Index}", [pid, pv1])
+        for note in notes.iloc[note_rows.get(visit.encounter_id, [])].itertuples():
+            txa = _segment("TXA", {1: 1, 12: note.note_id})
+            obx = _segment("OBX", {1: 1, 2: "FT", 5: note.text, 11: "F"})
+            yield _message("MDM^T02", note.time, f"N{note.Index}", [pid, pv1, txa, obx])

@@ -1,4 +1,4 @@
-"""HL7 over the minimal lower layer protocol. AA means stored, AE unusable, and AR send it again later."""
+"""HL7 over the minimal lower layer protocol, which puts a start byte and two end bytes around each message."""
 
 import re
 import socket
@@ -7,100 +7,184 @@ import ssl
 import threading
 import time
 import uuid
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from enum import StrEnum
+from functools import partial
+from typing import NamedTuple
 
+from smartai.cohort.sources.hl7 import Update
 from smartai.cohort.sources.hl7_message import Message
 from smartai.errors import InputError
 from smartai.service.core import Service
-from smartai.service.intake import of_hl7
+from smartai.service.intake import from_hl7
 from smartai.service.limits import MOST_CONNECTIONS, RateLimit, is_allowed
 from smartai.support.progress import log
 
-START, END = b"\x0b", b"\x1c\r"
+START = b"\x0b"
+END = b"\x1c\r"
+# A frame ends at the first of its end bytes, without waiting for the carriage return.
+_END_MARK = END[:1]
+_BLOCK_BYTES = 1 << 16
 _KEPT_OF_OVERSIZED = 1 << 16
+_LONGEST_HEADER = 4096
+_LONGEST_MSA_TEXT = 80
+_BOM_AND_SPACES = b"\xef\xbb\xbf\r\n "
+_DEFAULT_HEADER = "MSH|^~\\&"
 
 
-def acknowledgement(data: bytes, code: str, reason: str = "") -> bytes:
-    """In the sender's delimiters, with the header's bytes echoed as they came."""
-    header = re.split(rb"[\r\n]", data.lstrip(b"\xef\xbb\xbf\r\n ")[:4096], maxsplit=1)[0].decode("latin-1")
-    if not re.match(r"MSH[^\w\s]{5}", header):
-        header = "MSH|^~\\&"
-    separator, component = header[3], header[4]
-    fields = ["", *header.split(separator), *[""] * 12]
-    event = [*fields[9].split(component), ""][1]
-    reply = ["MSH", fields[2], *fields[5:7], *fields[3:5], time.strftime("%Y%m%d%H%M%S%z"), ""]
-    reply += [component.join(("ACK", event, "ACK")), uuid.uuid4().hex[:20], fields[11] or "P", fields[12] or "2.5.1"]
-    reason = "".join(c if c.isascii() and c.isprintable() and c not in header[3:8] else " " for c in reason)
-    segments = [reply, ["MSA", code, fields[10], reason[:80]] if reason else ["MSA", code, fields[10]]]
+class AckCode(StrEnum):
+    STORED = "AA"
+    UNUSABLE = "AE"
+    SEND_AGAIN = "AR"
+
+
+class Frame(NamedTuple):
+    """Of a message that is over the limit, `data` is only the start."""
+
+    data: bytes
+    oversized: bool
+
+
+def _header_of(data: bytes) -> str:
+    """Return the MSH segment, or a bare one if there is none. Latin-1 lets its bytes be echoed as they came."""
+    start = data.lstrip(_BOM_AND_SPACES)[:_LONGEST_HEADER]
+    first_line = re.split(rb"[\r\n]", start, maxsplit=1)[0].decode("latin-1")
+    return first_line if re.match(r"MSH[^\w\s]{5}", first_line) else _DEFAULT_HEADER
+
+
+def _as_field(text: str, delimiters: str) -> str:
+    """Put a space for each character that a field cannot hold."""
+    return "".join(char if char.isascii() and char.isprintable() and char not in delimiters else " " for char in text)
+
+
+def acknowledgement(data: bytes, code: AckCode, reason: str = "") -> bytes:
+    """Write the framed reply to a message, in the sender's own delimiters."""
+    header = _header_of(data)
+    delimiters = header[3:8]
+    field_separator = delimiters[0]
+    component_separator = delimiters[1]
+    # `msh[n]` is the field MSH-n, or blank.
+    msh = defaultdict(str, enumerate(header.split(field_separator), start=1))
+    message_type = msh[9].split(component_separator)
+    event = message_type[1] if len(message_type) > 1 else ""
+
+    reply_header = [
+        "MSH",
+        msh[2],  # the other delimiters
+        msh[5],  # from the application and the facility that received
+        msh[6],
+        msh[3],  # to those that sent
+        msh[4],
+        time.strftime("%Y%m%d%H%M%S%z"),
+        "",
+        component_separator.join(("ACK", event, "ACK")),
+        uuid.uuid4().hex[:20],  # the reply's control id
+        msh[11] or "P",  # the processing id
+        msh[12] or "2.5.1",  # the version
+    ]
+    control_id = msh[10]
     if reason:
-        segments.append(
-            ["ERR", "", "", component.join(("207", "Application error", "HL70357")), "E", "", "", "", reason]
-        )
-    return START + "".join(separator.join(segment) + "\r" for segment in segments).encode("latin-1") + END
+        text = _as_field(reason, delimiters)
+        error_code = component_separator.join(("207", "Application error", "HL70357"))
+        segments = [
+            reply_header,
+            ["MSA", code, control_id, text[:_LONGEST_MSA_TEXT]],
+            ["ERR", "", "", error_code, "E", "", "", "", text],
+        ]
+    else:
+        segments = [reply_header, ["MSA", code, control_id]]
+    reply = "".join(field_separator.join(segment) + "\r" for segment in segments)
+    return START + reply.encode("latin-1") + END
 
 
-def frames(connection: socket.socket, limit: int, seconds: float) -> Iterator[tuple[bytes, bool]]:
-    """Each message, and whether it is whole. Of one over the limit only the start is kept."""
-    buffer, oversized, deadline = bytearray(), b"", time.monotonic() + seconds
-    while (left := deadline - time.monotonic()) > 0:
-        connection.settimeout(left)
-        if not (block := connection.recv(1 << 16)):
+def _after_start(buffer: bytearray, end: int) -> bytes:
+    """Return what lies between the start byte and `end`. With no start byte, it is everything before `end`."""
+    return bytes(buffer[buffer.find(START, 0, end) + 1 : end])
+
+
+def frames(connection: socket.socket, max_bytes: int, idle_seconds: float) -> Iterator[Frame]:
+    """Yield each message, until the connection closes or none is completed within `idle_seconds`."""
+    buffer = bytearray()
+    # The start of a message that has outgrown the limit, while the rest of it is being thrown away.
+    oversized_start = b""
+    deadline = time.monotonic() + idle_seconds
+    while (seconds_left := deadline - time.monotonic()) > 0:
+        connection.settimeout(seconds_left)
+        block = connection.recv(_BLOCK_BYTES)
+        if not block:
             return
-        searched = len(buffer)
+        already_searched = len(buffer)
         buffer += block
-        while (end := buffer.find(END[:1], searched)) >= 0:
-            frame = oversized or bytes(buffer[buffer.find(START, 0, end) + 1 : end])
-            whole = not oversized and len(frame) <= limit
-            yield frame if whole else frame[:_KEPT_OF_OVERSIZED], whole
+        end = buffer.find(_END_MARK, already_searched)
+        while end >= 0:
+            data = oversized_start or _after_start(buffer, end)
+            if oversized_start or len(data) > max_bytes:
+                yield Frame(data[:_KEPT_OF_OVERSIZED], oversized=True)
+            else:
+                yield Frame(data, oversized=False)
             del buffer[: end + 1]
-            oversized, searched, deadline = b"", 0, time.monotonic() + seconds
-        if len(buffer) > limit + len(END):
-            oversized = oversized or bytes(buffer[buffer.find(START) + 1 :][:_KEPT_OF_OVERSIZED])
+            oversized_start = b""
+            deadline = time.monotonic() + idle_seconds
+            end = buffer.find(_END_MARK)
+        if len(buffer) > max_bytes + len(END):
+            if not oversized_start:
+                oversized_start = _after_start(buffer, len(buffer))[:_KEPT_OF_OVERSIZED]
             buffer.clear()
 
 
 class Listener(socketserver.ThreadingTCPServer):
-    allow_reuse_address = daemon_threads = True
+    """Each connection has a thread, which answers its messages in turn."""
+
+    allow_reuse_address = True
+    daemon_threads = True
     request_queue_size = 128
 
     def __init__(self, service: Service, tls: ssl.SSLContext | None) -> None:
-        self._service, self._tls, self._settings = service, tls, service.settings.service
-        self._rate = RateLimit(self._settings.max_rate, self._settings.max_rate)
-        self._slots = threading.Semaphore(MOST_CONNECTIONS)
+        self._service = service
+        self._settings = service.settings
+        self._tls = tls
+        self._rate_limit = RateLimit(per_second=self._settings.max_rate, burst=self._settings.max_rate)
+        self._free_connections = threading.Semaphore(MOST_CONNECTIONS)
         self.address_family = socket.AF_INET6 if ":" in self._settings.host else socket.AF_INET
         super().__init__((self._settings.host, self._settings.mllp_port), socketserver.BaseRequestHandler)
 
-    def verify_request(self, request: Any, client_address: Any) -> bool:
-        return is_allowed(client_address[0], self._settings) and self._slots.acquire(blocking=False)
+    def verify_request(self, request: object, client_address: tuple[str, int]) -> bool:
+        if not is_allowed(client_address[0], self._settings.allow):
+            return False
+        return self._free_connections.acquire(blocking=False)
 
-    def _answer(self, data: bytes, whole: bool, sender: str) -> bytes:
-        def read() -> Any:
-            if not whole:
-                raise InputError(
-                    f"The message is over {self._settings.max_bytes:,} bytes. Send less, or raise max_bytes."
-                )
-            return of_hl7(Message(data, "The message", self._service.settings.encoding))
-
-        if not self._rate.allows(sender):
-            return acknowledgement(data, "AR", "Too many messages. Send it again.")
-        try:
-            self._service.receive(data, sender, read)
-        except InputError as error:
-            return acknowledgement(data, "AE", str(error))
-        except Exception as error:
-            log.warning(f"A message was not stored, because of {type(error).__name__}.")
-            return acknowledgement(data, "AR", "The store is unavailable. Send it again.")
-        return acknowledgement(data, "AA")
-
-    def finish_request(self, request: Any, client_address: Any) -> None:
+    def finish_request(self, request: object, client_address: tuple[str, int]) -> None:
+        assert isinstance(request, socket.socket)
         try:
             with suppress(OSError):
-                request.settimeout(self._settings.idle_seconds)
-                request.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                with self._tls.wrap_socket(request, server_side=True) if self._tls else request as connection:
-                    for data, whole in frames(connection, self._settings.max_bytes, self._settings.idle_seconds):
-                        connection.sendall(self._answer(data, whole, client_address[0]))
+                self._converse(request, sender=client_address[0])
         finally:
-            self._slots.release()
+            self._free_connections.release()
+
+    def _converse(self, connection: socket.socket, sender: str) -> None:
+        connection.settimeout(self._settings.idle_seconds)
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if self._tls:
+            connection = self._tls.wrap_socket(connection, server_side=True)
+        with connection:
+            for frame in frames(connection, self._settings.max_bytes, self._settings.idle_seconds):
+                connection.sendall(self._answer(frame, sender))
+
+    def _read(self, frame: Frame) -> Update:
+        if frame.oversized:
+            raise InputError(f"The message is over {self._settings.max_bytes:,} bytes. Send less, or raise max_bytes.")
+        return from_hl7(Message(frame.data, "The message", self._service.reading.encoding))
+
+    def _answer(self, frame: Frame, sender: str) -> bytes:
+        if not self._rate_limit.allows(sender):
+            return acknowledgement(frame.data, AckCode.SEND_AGAIN, "Too many messages. Send it again.")
+        try:
+            self._service.receive(frame.data, sender, partial(self._read, frame))
+        except InputError as error:
+            return acknowledgement(frame.data, AckCode.UNUSABLE, str(error))
+        except Exception as error:
+            log.warning(f"A message was not stored, because of {type(error).__name__}.")
+            return acknowledgement(frame.data, AckCode.SEND_AGAIN, "The store is unavailable. Send it again.")
+        return acknowledgement(frame.data, AckCode.STORED)

@@ -1,16 +1,16 @@
 """Is the feed alive, and does the screen behave as it did in validation?"""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import sqlalchemy as sa
-from prometheus_client.core import GaugeMetricFamily
 
+from smartai.cohort.sheet import Sheet
 from smartai.cohort.times import read_times
 from smartai.errors import InputError
 from smartai.fairness.groups import STANDARD, group_of, in_order
@@ -19,128 +19,154 @@ from smartai.metrics.rates import clopper_pearson
 from smartai.schema import Array
 from smartai.service import alerts
 from smartai.service import database as db
-from smartai.service.core import Service, facts_of
-from smartai.service.drift import Reference, drift_from
-from smartai.service.scoring import encounter_sheet
-from smartai.service.store import DAY, Store
+from smartai.service.alerts import AlertState
+from smartai.service.core import Service
+from smartai.service.drift import NOT_ESTIMABLE, Drift, Reference, drift_from
+from smartai.service.rows import Encounter, Status
+from smartai.service.scoring import encounter_sheet, with_ages
+from smartai.service.store import DAY, Store, read_encounters
 
 RECENT_DAYS = 7
 
 
-def share(events: float, trials: float) -> Estimate:
-    return (
-        Estimate(events / trials, *clopper_pearson(events, trials), events, trials)
-        if trials
-        else Estimate(np.nan, numerator=0, denominator=0)
-    )
+class Subgroup(NamedTuple):
+    by: str
+    name: str
 
 
-def running_ppv(store: Store) -> dict[str, Estimate]:
-    """Of the worklist's answers, the share that confirmed."""
-    alert = db.alerts.c
-    query = sa.select(alert.label, sa.func.count().filter(alert.state == alerts.CONFIRMED), sa.func.count())
-    rows = store.rows(query.where(alert.state.in_([alerts.CONFIRMED, alerts.DISMISSED])).group_by(alert.label))
-    return {label: share(confirmed, answered) for label, confirmed, answered in rows}
-
-
-class LabelState(NamedTuple):
-    """`drift` is the Kolmogorov-Smirnov distance from the validation cohort's scores."""
-
-    rate: Estimate
-    expected: float
-    drift: float
-    drift_p: float
-    groups: dict[tuple[str, str], Estimate]
+class LabelStatistics(NamedTuple):
+    alert_rate: Estimate
+    # NaN if the model has no reference.
+    validation_alert_rate: float
+    drift: Drift
+    subgroup_alert_rates: dict[Subgroup, Estimate]
 
 
 @dataclass(frozen=True)
-class State:
-    silence: float
+class Snapshot:
+    """What the monitoring page and the Prometheus metrics show."""
+
+    silence_seconds: float
     counts: dict[str, int]
+    # How many encounters are held, for each reason.
     problems: dict[str, int]
-    labels: dict[str, LabelState]
+    subgroups: list[Subgroup]
+    labels: dict[str, LabelStatistics]
     ppv: dict[str, Estimate]
 
-    def collect(self) -> Iterator[GaugeMetricFamily]:
-        """As Prometheus metrics."""
-        yield GaugeMetricFamily("smartai_feed_silence_seconds", "Since the last message was stored", self.silence)
-        for name, count in self.counts.items():
-            yield GaugeMetricFamily(f"smartai_{name}", f"Count of {name.replace('_', ' ')}", count)
-        for name, meaning, values in (
-            ("alert_rate", "Share of recent encounters flagged", {k: v.rate.value for k, v in self.labels.items()}),
-            ("validation_alert_rate", "The same in validation", {k: v.expected for k, v in self.labels.items()}),
-            (
-                "score_drift",
-                "Kolmogorov-Smirnov distance from validation",
-                {k: v.drift for k, v in self.labels.items()},
-            ),
-            ("worklist_ppv", "Share of answers that confirmed", {k: v.value for k, v in self.ppv.items()}),
-        ):
-            family = GaugeMetricFamily(f"smartai_{name}", meaning, labels=["label"])
-            for label, value in values.items():
-                family.add_metric([label], value)
-            yield family
-        family = GaugeMetricFamily("smartai_subgroup_alert_rate", "By subgroup", labels=["label", "group_by", "group"])
-        for label, state in self.labels.items():
-            for group, rate in state.groups.items():
-                family.add_metric([label, *group], rate.value)
-        yield family
+
+def _share(events: float, trials: float) -> Estimate:
+    if not trials:
+        return Estimate(np.nan, numerator=0, denominator=0)
+    low, high = clopper_pearson(events, trials)
+    return Estimate(events / trials, low=low, high=high, numerator=events, denominator=trials)
 
 
-def _label_state(
-    scores: pd.DataFrame, whole: Array, label: str, groups: dict[tuple[str, str], Array], reference: Reference
-) -> LabelState:
-    values, flags = scores.reindex(columns=[f"{label}_score", f"{label}_flag"]).to_numpy(float).T
-    expected = drift = p = np.nan
-    if label in reference:
-        expected = reference[label].flag_rate
-        drift, p = drift_from(reference[label], values[whole])
-    rates = {group: share(flags[rows].sum(), rows.sum()) for group, rows in groups.items()}
-    return LabelState(share(flags.sum(), len(flags)), expected, drift, p, rates)
+def running_ppv(store: Store) -> dict[str, Estimate]:
+    """Return, for each label, the share of the worklist's answers that confirmed."""
+    columns = db.alerts.c
+    confirmed = sa.func.count().filter(columns.state == AlertState.CONFIRMED).label("confirmed")
+    answered = sa.func.count().label("answered")
+    query = sa.select(columns.label, confirmed, answered).where(columns.state.in_(alerts.WORKLIST_ANSWERS))
+    return {row.label: _share(row.confirmed, row.answered) for row in store.rows(query.group_by(columns.label))}
 
 
-def _whole_charts(rows: Sequence[sa.Row[Any]], service: Service) -> Array:
-    """The encounters whose window has closed. The reference is of whole charts, and half a chart scores otherwise."""
-    discharged = np.array([row.status != "admitted" for row in rows], bool)
-    if service.model.window_hours is None or not rows:
-        return np.ones(len(rows), bool)
-    settings = service.settings
-    sheet = encounter_sheet(list(map(facts_of, rows)), settings, ages=False)
-    try:
-        times = read_times(sheet, "admit_time", settings)
-    except InputError:
-        return discharged
-    # With no zone set, a time without an offset is on the service's own clock.
-    in_utc = times.has_offset | bool(settings.timezone)
-    now = np.where(in_utc, np.datetime64(datetime.now(UTC).replace(tzinfo=None)), np.datetime64(datetime.now()))
-    still_open = (now - times.instant) / np.timedelta64(1, "h") < service.model.window_hours
-    return np.asarray(discharged | ~still_open)
+def _count(connection: sa.Connection, condition: sa.ColumnElement[bool]) -> int:
+    return connection.execute(sa.select(sa.func.count()).where(condition)).scalar_one()
 
 
-def current_state(service: Service, reference: Reference, started: float) -> State:
-    store, encounter, bands = service.store, db.encounters.c, service.settings.fairness.age_bands
-    since = time.time() - RECENT_DAYS * DAY
-    recent = store.rows(
-        sa.select(db.encounters).where(encounter.created >= since, encounter.model == service.model.fingerprint)
-    )
-    scored, groups = [row for row in recent if row.scores["status"] == "scored"], dict[tuple[str, str], Array]()
-    for by in STANDARD if scored else ():
+class Monitor:
+    def __init__(self, service: Service, reference: Reference, age_bands: Sequence[int]) -> None:
+        self._service = service
+        self._reference = reference
+        self._age_bands = age_bands
+        self._started = time.time()
+
+    def snapshot(self) -> Snapshot:
+        """Describe the recent encounters of the model that is running."""
+        store = self._service.store
+        model = self._service.model
+        columns = db.encounters.c
+        since = time.time() - RECENT_DAYS * DAY
+        with store.reading() as connection:
+            recent = read_encounters(
+                connection, sa.select(db.encounters).where(columns.created >= since, columns.model == model.fingerprint)
+            )
+            scored = [encounter for encounter in recent if encounter.is_scored]
+            problems = [encounter.problem for encounter in recent if encounter.problem]
+            counts = {
+                "recent_messages": _count(connection, db.messages.c.received >= since),
+                "recent_rejected_messages": _count(connection, db.rejected.c.received >= since),
+                "pending_encounters": _count(connection, columns.pending > 0),
+                "waiting_alerts": alerts.count_on_worklist(connection),
+                "recent_scored_encounters": len(scored),
+                "recent_held_encounters": len(problems),
+            }
+            last_message = connection.scalar(sa.select(sa.func.max(db.messages.c.received)))
+            silence_seconds = time.time() - (last_message or self._started)
+
+        scores = pd.DataFrame([encounter.scores for encounter in scored])
+        sheet = encounter_sheet([encounter.record() for encounter in scored])
+        members = self._subgroup_members(sheet)
+        is_whole = self._whole_charts(scored, sheet)
+        return Snapshot(
+            silence_seconds=silence_seconds,
+            counts=counts,
+            problems=pd.Series(problems).value_counts().to_dict(),
+            subgroups=list(members),
+            labels={label: self._label_statistics(label, scores, is_whole, members) for label in model.labels},
+            ppv=running_ppv(store),
+        )
+
+    def _groups(self, sheet: Sheet, by: str) -> Array:
         try:
-            of_row = group_of(encounter_sheet(list(map(facts_of, scored)), service.settings, by == "age"), by, bands)
+            if by == "age":
+                sheet = with_ages(sheet, self._service.reading)
+            return group_of(sheet, by, self._age_bands)
         except InputError:
-            of_row = np.full(len(scored), "Unreadable in the feed")
-        groups |= {(by, name): of_row == name for name in in_order(of_row, bands)}
-    counted = {
-        "recent_messages": sa.select(sa.func.count()).where(db.messages.c.received >= since),
-        "recent_rejected_messages": sa.select(sa.func.count()).where(db.rejected.c.received >= since),
-        "pending_encounters": sa.select(sa.func.count()).where(encounter.pending > 0),
-        "waiting_alerts": sa.select(sa.func.count()).select_from(alerts.waiting(*alerts.WAITING).subquery()),
-    }
-    problems = pd.Series([row.problem for row in recent if row.problem]).value_counts().to_dict()
-    counts = {name: store.rows(query)[0][0] for name, query in counted.items()}
-    counts |= {"recent_scored_encounters": len(scored), "recent_held_encounters": sum(problems.values())}
-    scores = pd.DataFrame([row.scores for row in scored])
-    whole = _whole_charts(scored, service)
-    labels = {label: _label_state(scores, whole, label, groups, reference) for label in service.model.labels}
-    last = store.rows(sa.select(sa.func.max(db.messages.c.received)))[0][0]
-    return State(time.time() - (last or started), counts, problems, labels, running_ppv(store))
+            return np.full(len(sheet), "Unreadable in the feed")
+
+    def _subgroup_members(self, sheet: Sheet) -> dict[Subgroup, Array]:
+        """Return a mask of the encounters for each subgroup that occurs."""
+        if len(sheet) == 0:
+            return {}
+        members = {}
+        for by in STANDARD:
+            groups = self._groups(sheet, by)
+            for name in in_order(groups, self._age_bands):
+                members[Subgroup(by=by, name=name)] = groups == name
+        return members
+
+    def _whole_charts(self, encounters: list[Encounter], sheet: Sheet) -> Array:
+        """Mark those whose window has closed. The reference is of whole charts, and half a chart scores otherwise."""
+        window_hours = self._service.model.window_hours
+        reading = self._service.reading
+        if window_hours is None or not encounters:
+            return np.ones(len(encounters), bool)
+        has_left = np.array([encounter.status != Status.ADMITTED for encounter in encounters], bool)
+        try:
+            admitted = read_times(sheet, "admit_time", reading)
+        except InputError:
+            return has_left
+        # With no zone set, a time without an offset is on the service's own clock.
+        is_in_utc = admitted.has_offset | bool(reading.timezone)
+        utc_now = np.datetime64(datetime.now(UTC).replace(tzinfo=None))
+        local_now = np.datetime64(datetime.now())
+        hours_in_hospital = (np.where(is_in_utc, utc_now, local_now) - admitted.instant) / np.timedelta64(1, "h")
+        window_is_open = hours_in_hospital < window_hours
+        return np.asarray(has_left | ~window_is_open)
+
+    def _label_statistics(
+        self, label: str, table: pd.DataFrame, is_whole: Array, members: dict[Subgroup, Array]
+    ) -> LabelStatistics:
+        # A table of no encounters has no columns either.
+        table = table.reindex(columns=[f"{label}_score", f"{label}_flag"])
+        scores = table[f"{label}_score"].to_numpy(float)
+        flags = table[f"{label}_flag"].to_numpy(float)
+        reference = self._reference.get(label)
+        return LabelStatistics(
+            alert_rate=_share(flags.sum(), len(flags)),
+            validation_alert_rate=reference.flag_rate if reference else np.nan,
+            drift=drift_from(reference, scores[is_whole]) if reference else NOT_ESTIMABLE,
+            subgroup_alert_rates={group: _share(flags[mask].sum(), mask.sum()) for group, mask in members.items()},
+        )
