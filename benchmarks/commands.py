@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.live import Live, send
 from benchmarks.timing import PAPER_ENCOUNTERS, chosen_job, python, seconds, timed, write_paper_cuis
 from smartai import Extractor, Screener
 from smartai.service.feed import cohort_messages
+from tests.service_process import Live, send
 
 RECIPE = Path(__file__).parent.parent / "models/cnn-paper.toml"
 NOTE = "Known addict. Drinks a pint of vodka daily and denies heroin."

@@ -1,6 +1,6 @@
 import pytest
 
-from benchmarks.postgres import running_postgres
+from tests.postgres import running_postgres
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -11,14 +11,6 @@ def test_queries_give_the_same_scores_as_files(smartai, project, postgres, monke
         Path(f"{name}.sql").write_text(f"select * from {name} where encounter_id like 'SYN%' order by encounter_id;")
     monkeypatch.setenv("SMARTAI_DATABASE", postgres.url)
     for kind in ("csv", "sql"):
-        smartai(
-            "screen",
-            f"notes.{kind}",
-            "--encounters",
-            f"encounters.{kind}",
-            "--model",
-            "runs/cnn",
-            "--out",
-            f"from-{kind}.csv",
-        )
+        command = f"screen notes.{kind} --encounters encounters.{kind} --model runs/cnn --out from-{kind}.csv"
+        smartai(*command.split())
     assert Path("from-sql.csv").read_bytes() == Path("from-csv.csv").read_bytes()

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.live import free_port
 from smartai import Screener
+from tests.service_process import free_port
 from tests.test_methods import through_every_command, write_posts
 
 ENCODER, CHAT = "sentence-transformers/all-MiniLM-L6-v2", "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -10,6 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from smartai.service.access import set_password
+from smartai.service.alerts import AlertState
 from tests.conftest import invoke
 from tests.running_service import HEROIN, PASSWORD, running
 
@@ -43,7 +44,7 @@ def fill(sample):
         for name in ("V1", "V2"):
             live.send("T02", text=HEROIN, encounter=name)
         live.send("T02", text=HEROIN, encounter="")
-        live.service.answer(live.cards("V2")[0]["uuid"], "dismissed", "nurse")
+        live.service.answer(live.cards("V2")[0]["uuid"], AlertState.DISMISSED, "nurse")
     with closing(sqlite3.connect(sample / "store.db")) as store:
         store.execute("pragma wal_checkpoint(truncate)")
 

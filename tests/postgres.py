@@ -9,12 +9,13 @@ from pathlib import Path
 
 import psycopg
 
-from benchmarks.live import free_port
+from tests.service_process import free_port
 
 
 class Postgres:
     def __init__(self, folder):
-        self.folder, self.port = folder, free_port()
+        self.folder = folder
+        self.port = free_port()
         self.programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
         # PostgreSQL refuses to run as root.
         self.user = "postgres" if os.geteuid() == 0 else None
