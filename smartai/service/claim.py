@@ -20,6 +20,7 @@ _TAKEN = "Another service is running on this store. Stop it, or name another sto
 @contextmanager
 def _sqlite_claim(database: str) -> Iterator[None]:
     lock_file = Path(f"{Path(database).resolve()}.lock")
+    lock_file.touch(mode=0o600)
     with closing(sqlite3.connect(lock_file, timeout=_WAIT_SECONDS, isolation_level=None)) as lock:
         try:
             lock.execute("pragma journal_mode=off")

@@ -123,8 +123,9 @@ def _sqlite_engine(url: sa.URL) -> sa.Engine:
     if not url.database or url.database == ":memory:":
         raise InputError("The store must be a file or a server, so that it outlives the service.")
     path = Path(url.database)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.touch(0o600)
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # SQLite would leave the mode to the umask. It gives the -wal and -shm files the same mode as this one.
+    path.touch(mode=0o600)
     engine = sa.create_engine(url, hide_parameters=True)
     sa.event.listen(engine, "connect", _configure_sqlite)
     sa.event.listen(engine, "begin", _begin_sqlite)

@@ -1,5 +1,7 @@
-"""Retention, migrations, and one service for each store."""
+"""Retention, migrations, permissions, and one service for each store."""
 
+import os
+import stat
 from contextlib import closing
 from pathlib import Path
 
@@ -70,6 +72,27 @@ def test_a_store_of_a_later_format_is_refused(store, monkeypatch):
         Store(str(store)).close()
     with pytest.raises(InputError, match="has format 2"):
         Store(str(store))
+
+
+@pytest.fixture
+def no_umask():
+    before = os.umask(0)
+    yield
+    os.umask(before)
+
+
+@pytest.mark.usefixtures("no_umask")
+def test_a_new_store_and_its_side_files_are_for_their_owner_only(tmp_path):
+    folder = tmp_path / "new"
+    with closing(Store(str(folder / "store.db"))) as opened, claim.claimed(opened.engine):
+        modes = {path.name: stat.S_IMODE(path.stat().st_mode) for path in [folder, *folder.iterdir()]}
+    assert modes == {
+        "new": 0o700,
+        "store.db": 0o600,
+        "store.db-wal": 0o600,
+        "store.db-shm": 0o600,
+        "store.db.lock": 0o600,
+    }
 
 
 def test_a_store_has_one_service_at_a_time(store, monkeypatch):
