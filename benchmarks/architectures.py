@@ -9,9 +9,10 @@ import pandas as pd
 from sklearn.metrics import average_precision_score
 
 from benchmarks.timing import chosen_job, command, timed, write_paper_cuis
-from smartai.config import NETWORKS
+from smartai.models.networks.spec import SPECS
 
-BASELINE, WITH_WORDS = "logreg --features words", "cnn --features cuis+words"
+NETWORKS = [method.name for method in SPECS]
+BASELINE, WITH_WORDS = "sklearn-logreg --features words", "cnn --features cuis+words"
 
 
 def speed(folder):

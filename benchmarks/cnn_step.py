@@ -11,7 +11,7 @@ import torch
 from benchmarks.plain_cnn import PAPER_SHAPE, PlainCNN
 from benchmarks.timing import paper_sized, seconds
 from smartai.models.networks.architectures import Network
-from smartai.models.networks.convolution import cpu_has_bfloat16
+from smartai.models.epochs.lightning import cpu_has_bfloat16
 
 
 def step_seconds(network, batches, device, autocast=False):

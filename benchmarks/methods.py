@@ -13,14 +13,15 @@ from sklearn.metrics import average_precision_score
 
 from benchmarks.timing import command
 from smartai import Screener
-from smartai.config import ESTIMATORS, NETWORKS
+from smartai.models.classical.spec import SPECS as CLASSICAL
+from smartai.models.networks.spec import SPECS as NETWORKS
 
 ENCODER, CHAT = "sentence-transformers/all-MiniLM-L6-v2", "HuggingFaceTB/SmolLM2-135M-Instruct"
 QUESTIONS = '[llm.questions]\nalcohol = "Had the patient been drinking alcohol?"\ndrug = "Were drugs involved?"\n'
 METHODS = {
-    **{f"{arch}, TF-IDF": f"--arch {arch} --features words" for arch in ("logreg", *ESTIMATORS)},
+    **{f"{method.name}, TF-IDF": f"--arch {method.name} --features words" for method in CLASSICAL},
     "svm, rule results": "--arch svm --features rules",
-    **{f"{arch}, concepts": f"--arch {arch}" for arch in NETWORKS},
+    **{f"{method.name}, concepts": f"--arch {method.name}" for method in NETWORKS},
     "cnn, words": "--arch cnn --features words",
     "cnn, concepts and words": "--arch cnn --features cuis+words",
     "bilstm": "--arch bilstm",

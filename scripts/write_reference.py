@@ -187,7 +187,7 @@ def api_page() -> str:
     sections = [
         _NOTICE,
         "# API reference",
-        "[Python API](python-api.md) is the guide to these. A keyword means what the command's option of that name does.",
+        "[Python API](python-api.md) is the guide to these. A keyword does what the option of that name does.",
         "## Shared keywords",
         f"`**site` stands for these.\n\n{_table(['Keyword', 'Meaning'], site)}",
         f"`**options`, in `train` and `tune`, stands for those and for {', '.join(f'`{name}`' for name in training)}. "

@@ -7,7 +7,7 @@ import numpy as np
 
 from smartai.cohort.cohort import Cohort
 from smartai.screening import Screener
-from smartai.validation.evaluation import Metrics, evaluate
+from smartai.validation.evaluation import MetricKey, Metrics, evaluate
 from smartai.validation.scored import Scored
 
 SUBSET = ("subset", "challenging")
@@ -18,4 +18,4 @@ def challenging_metrics(scored: Scored, cohort: Cohort, keyword_search: Screener
     rows = np.flatnonzero(triggered & scored.screened)
     if not len(rows):
         return {}
-    return {(label, *SUBSET, name): value for (label, _, _, name), value in evaluate(scored.take(rows)).items()}
+    return {MetricKey(key.label, *SUBSET, key.metric): value for key, value in evaluate(scored.take(rows)).items()}
