@@ -1,8 +1,8 @@
 """Notes in, mentions out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -10,15 +10,18 @@ import pyarrow as pa
 
 from smartai.cohort.loading import text_batches
 from smartai.cohort.tables import Source
-from smartai.concept_extraction.automaton import Automaton, Tags, compile_automaton
-from smartai.concept_extraction.compile_cache import cached_arrays, flattened, restored
-from smartai.concept_extraction.layout import find_layout
-from smartai.concept_extraction.phrases import PhraseTable, Spans, look_up, match_phrases
+from smartai.concept_extraction.automaton import NOTHING, Automaton, word_symbols
+from smartai.concept_extraction.compile_cache import cached_arrays, record_from_arrays, record_to_arrays
+from smartai.concept_extraction.layout import Layout, find_layout
+from smartai.concept_extraction.pattern_compiler import Pattern, compile_automaton
+from smartai.concept_extraction.phrases import UNKNOWN_WORD, Spans, concatenate_spans, look_up, match_phrases
 from smartai.concept_extraction.reading import Reading, mention_table
-from smartai.concept_extraction.rules import CompiledRules, RuleSet, builtin_rules, site_rules
-from smartai.concept_extraction.scan import find_matches, word_symbols
-from smartai.concept_extraction.scopes import CueTable, apply_cues, live_cues
+from smartai.concept_extraction.rule_compiler import CompiledRules, compile_rules
+from smartai.concept_extraction.rules import RuleSet, RuleSource, builtin_rules, site_rules
+from smartai.concept_extraction.scan import find_matches
+from smartai.concept_extraction.scopes import Barriers, apply_cues, live_cues
 from smartai.concept_extraction.spelling import correct_names, prepare_names, shrink_stretched
+from smartai.concept_extraction.tags import Tags
 from smartai.concept_extraction.tokens import Tokens, tokenize
 from smartai.concept_extraction.vocabulary import Vocabulary
 from smartai.config import ExtractionSettings, Settings
@@ -33,36 +36,31 @@ if TYPE_CHECKING:
 ENGINE_VERSION = 1
 
 
+class TermMatches(NamedTuple):
+    mentions: Spans  # `what` is each one's kind
+    entries: Array  # each one's row of `concepts`
+    concepts: pa.Table
+
+
 class Extractor:
     """A vocabulary and rules. `Extractor()` is the built-in pair. Threads may share one."""
 
-    def __init__(self, vocabulary: Vocabulary | None = None, rules: Sequence[Mapping[str, Any]] | None = None) -> None:
+    def __init__(self, vocabulary: Vocabulary | None = None, rules: Sequence[RuleSource] | None = None) -> None:
         self.vocabulary = vocabulary or Vocabulary.builtin()
         self.rules = RuleSet(builtin_rules() if rules is None else rules)
-        known = {tag for tags in self.vocabulary.kinds for tag in tags} | self.rules.tags
-        self.tags = Tags(self.vocabulary.kinds, known, self.rules.flags)
+        self.tags = Tags(self.vocabulary.kinds, self.rules.tags, self.rules.flags)
         self._names = prepare_names(self.vocabulary.spelled_names)
-
-        def build() -> dict[str, Any]:
-            built = self.rules.compile(self.tags)
-            tables = flattened(automaton=built.automaton, cues=built.cues, headers=built.headers)
-            return {**tables, "extents": built.extents, "roles": built.roles}
-
-        arrays = cached_arrays([self.rules.sources, self.vocabulary.kinds], build)
-        self._compiled = CompiledRules(
-            restored(Automaton, arrays, "automaton"),
-            restored(CueTable, arrays, "cues"),
-            restored(PhraseTable, arrays, "headers"),
-            arrays["extents"],
-            arrays["roles"],
+        arrays = cached_arrays(
+            [self.rules.sources, self.vocabulary.kinds], lambda: compile_rules(self.rules, self.tags).to_arrays()
         )
+        self._compiled = CompiledRules.from_arrays(arrays)
 
     @classmethod
     def from_settings(cls, settings: ExtractionSettings) -> Self:
         return cls(Vocabulary.from_settings(settings), site_rules(settings))
 
     @staticmethod
-    def fingerprint_of(vocabulary: Vocabulary, rules: Any) -> str:
+    def fingerprint_of(vocabulary: Vocabulary, rules: Sequence[RuleSource]) -> str:
         return value_digest([ENGINE_VERSION, vocabulary.fingerprint, rules])
 
     @cached_property
@@ -70,56 +68,88 @@ class Extractor:
         return self.fingerprint_of(self.vocabulary, self.rules.sources)
 
     def _is_known(self, hashes: Array) -> Array:
-        in_rules: Array = word_symbols(self._compiled.automaton, hashes) > 0
-        return in_rules | (look_up(self.vocabulary.table, hashes) > -2)
+        in_rules: Array = word_symbols(self._compiled.automaton, hashes) != NOTHING
+        in_vocabulary: Array = look_up(self.vocabulary.table, hashes) != UNKNOWN_WORD
+        return in_rules | in_vocabulary
 
-    def _match(self, tokens: Tokens) -> tuple[Spans, Array, Any]:
-        """Mentions by kind, their rows of a table of concepts, and that table."""
-        first, last, entries = match_phrases(self.vocabulary.table, tokens)
-        return Spans(first, last, self.vocabulary.entry_kinds[entries]), entries, self.vocabulary.concepts
-
-    def read(self, texts: Any) -> Reading:
-        """Run every stage over Arrow strings, or a list of strings."""
-        rules = self._compiled
+    def _corrected_tokens(self, texts: pa.Array | pa.ChunkedArray | Sequence[str]) -> Tokens:
         tokens = tokenize(texts)
         shrink_stretched(tokens, self._is_known)
         correct_names(tokens, self._names, self.vocabulary.table)
-        mentions, entries, concepts = self._match(tokens)
-        words = word_symbols(rules.automaton, tokens.hash)
-        layout = find_layout(tokens, rules.roles[words], mentions, match_phrases(rules.headers, tokens), rules.extents)
-        cues = find_matches(rules.automaton, tokens, words, layout.sentences, mentions)
-        cues.what[:] += len(self.rules.sections)
-        hits = Spans._make(np.concatenate(pair) for pair in zip(layout.headers, cues, strict=True))
-        alive, barriers = live_cues(rules.cues, hits, mentions, layout.section)
-        hits = hits.take(alive)
-        flags, kept_cues = apply_cues(rules.cues, hits, barriers, layout, tokens.form, mentions, mentions)
+        return tokens
+
+    def _match_terms(self, tokens: Tokens) -> TermMatches:
+        terms = match_phrases(self.vocabulary.table, tokens)
+        mentions = terms._replace(what=self.vocabulary.entry_kinds[terms.what])
+        return TermMatches(mentions=mentions, entries=terms.what, concepts=self.vocabulary.concepts)
+
+    def _find_layout(self, tokens: Tokens, words: Array, mentions: Spans) -> Layout:
+        possible_headers = match_phrases(self._compiled.headers, tokens)
+        return find_layout(tokens, self._compiled.roles[words], mentions, possible_headers, self._compiled.extents)
+
+    def _find_hits(self, tokens: Tokens, words: Array, layout: Layout, mentions: Spans) -> tuple[Spans, Barriers]:
+        """The headers and the live cues, each with the number of its rule."""
+        cues = find_matches(self._compiled.automaton, tokens, words, layout.sentences, mentions)
+        cues.what[:] += len(self.rules.sections)  # the cues' rules follow those of the sections
+        hits = concatenate_spans([layout.headers, cues])
+        alive, barriers = live_cues(self._compiled.cues, hits, mentions, layout.section)
+        return hits.take(alive), barriers
+
+    def read(self, texts: pa.Array | pa.ChunkedArray | Sequence[str]) -> Reading:
+        """Run every stage over Arrow strings, or a list of strings."""
+        tokens = self._corrected_tokens(texts)
+        mentions, entries, concepts = self._match_terms(tokens)
+        words = word_symbols(self._compiled.automaton, tokens.hash)
+        layout = self._find_layout(tokens, words, mentions)
+        hits, barriers = self._find_hits(tokens, words, layout, mentions)
+        flags, cues = apply_cues(self._compiled.cues, hits, barriers, layout, tokens.form, mentions, mentions)
+        # A term that a cue shows to mean something else, as `PCP` often does, is no mention.
         kept = np.flatnonzero(flags & self.rules.flags.get("other_sense", 0) == 0)
-        found = mentions.take(kept), entries[kept], flags[kept], kept_cues.take(kept, axis=0)
-        return Reading(tokens, words, layout, hits, barriers, *found, concepts)
+        return Reading(
+            tokens=tokens,
+            words=words,
+            layout=layout,
+            hits=hits,
+            barriers=barriers,
+            mentions=mentions.take(kept),
+            entries=entries[kept],
+            flags=flags[kept],
+            cues=cues.take(kept, axis=0),
+            concepts=concepts,
+        )
 
     def compile(self, patterns: Sequence[tuple[str, str]]) -> Automaton:
         """An automaton for further patterns, each with its origin, which may use the rules' lists and flags."""
 
-        def build() -> dict[str, Any]:
-            trees = [(self.rules.parser.parse(pattern, origin), origin) for pattern, origin in patterns]
-            return flattened(automaton=compile_automaton(trees, self.tags, self.rules.numbers))
+        def build() -> dict[str, Array]:
+            parsed = [Pattern(self.rules.parser.parse(pattern, origin), origin) for pattern, origin in patterns]
+            return record_to_arrays(compile_automaton(parsed, self.tags, self.rules.numbers), "automaton")
 
         arrays = cached_arrays([self.rules.sources, self.vocabulary.kinds, patterns], build)
-        automaton: Automaton = restored(Automaton, arrays, "automaton")
-        return automaton
+        return record_from_arrays(Automaton, arrays, "automaton")
 
     def flags_of(self, reading: Reading, first: Array, last: Array) -> Array:
         """The flags that the cues of a reading put on other spans, given in order."""
-        spans = Spans(first, last, np.full(len(first), len(self.vocabulary.kinds), np.int32))
-        context = reading.hits, reading.barriers, reading.layout, reading.tokens.form, reading.mentions
-        return apply_cues(self._compiled.cues, *context, spans)[0]
+        finding_kind = len(self.vocabulary.kinds)
+        spans = Spans(first, last, np.full(len(first), finding_kind, np.int32))
+        flags, _ = apply_cues(
+            rules=self._compiled.cues,
+            hits=reading.hits,
+            barriers=reading.barriers,
+            layout=reading.layout,
+            forms=reading.tokens.form,
+            mentions=reading.mentions,
+            targets=spans,
+        )
+        return flags
 
     def group_hits(self, reading: Reading, group: str) -> Spans:
         """The live cues of one group."""
-        return reading.hits.take(self._compiled.cues.group[reading.hits.what] & self.rules.groups.get(group, 0) != 0)
+        groups = self._compiled.cues.group[reading.hits.what]
+        return reading.hits.take(groups & self.rules.groups.get(group, 0) != 0)
 
-    def mentions(self, notes: Any) -> Any:
-        """The Arrow table of mentions for an Arrow table of `encounter_id`, `note_id` and `text`."""
+    def mentions(self, notes: pa.Table) -> pa.Table:
+        """The mentions in a table of `encounter_id`, `note_id` and `text`."""
         return mention_table(self.read(notes["text"]), notes, self.vocabulary.substances, self.rules.sections)
 
     def extract(self, notes: Source | Sequence[str], settings: Settings | None = None) -> pd.DataFrame:

@@ -3,11 +3,15 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from html import escape
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+import pandas as pd
 
 from smartai.schema import ASSERTIONS
 
-SUBSTANCE_COLOUR, CONCEPT_COLOUR, NOT_CURRENT_COLOUR = "#ffd9a0", "#d3e7fb", "#e6e8eb"
+SUBSTANCE_COLOUR = "#ffd9a0"
+CONCEPT_COLOUR = "#d3e7fb"
+NOT_CURRENT_COLOUR = "#e6e8eb"
 
 
 class Mark(NamedTuple):
@@ -26,29 +30,42 @@ class Highlighted:
         return self.html
 
 
+def _mark_html(text: str, mark: Mark) -> str:
+    content = escape(text[mark.start : mark.end])
+    if mark.tag:
+        content += f'<small style="color:#49515c;margin-left:.35em">{escape(mark.tag)}</small>'
+    style = f"background:{escape(mark.colour)};border-radius:3px;padding:1px 3px"
+    return f'<mark title="{escape(mark.title)}" style="{style}">{content}</mark>'
+
+
 def highlight(text: str, marks: Iterable[Mark]) -> Highlighted:
     """Of marks that overlap, the first is drawn."""
-    parts, position = [], 0
+    parts = []
+    position = 0
     for mark in sorted(marks, key=lambda mark: (mark.start, -mark.end)):
         if mark.start < position:
             continue
-        tag = mark.tag and f'<small style="color:#49515c;margin-left:.35em">{escape(mark.tag)}</small>'
-        parts.append(
-            f'{escape(text[position : mark.start])}<mark title="{escape(mark.title)}" '
-            f'style="background:{escape(mark.colour)};border-radius:3px;padding:1px 3px">'
-            f"{escape(text[mark.start : mark.end])}{tag}</mark>"
-        )
+        parts.append(escape(text[position : mark.start]))
+        parts.append(_mark_html(text, mark))
         position = mark.end
     body = "".join(parts) + escape(text[position:])
     return Highlighted(f'<div style="white-space:pre-wrap;line-height:1.8">{body}</div>')
 
 
-def highlight_mentions(text: str, mentions: Any) -> Highlighted:
+def highlight_mentions(text: str, mentions: pd.DataFrame) -> Highlighted:
     marks = []
-    for row in mentions.itertuples():
-        asserted = [name.replace("_", " ") for name in ASSERTIONS if getattr(row, name)]
-        colour = NOT_CURRENT_COLOUR if asserted else SUBSTANCE_COLOUR if row.substance else CONCEPT_COLOUR
-        title = f"{row.name} ({row.cui})" + (f"; cue: {row.cue}" if row.cue else "")
-        tag = ", ".join(filter(None, [*asserted, row.medication_context]))
-        marks.append(Mark(row.start, row.end, colour, title, tag))
+    for mention in mentions.itertuples():
+        tags = [name.replace("_", " ") for name in ASSERTIONS if getattr(mention, name)]
+        if tags:
+            colour = NOT_CURRENT_COLOUR
+        elif mention.substance:
+            colour = SUBSTANCE_COLOUR
+        else:
+            colour = CONCEPT_COLOUR
+        if mention.medication_context:
+            tags.append(mention.medication_context)
+        title = f"{mention.name} ({mention.cui})"
+        if mention.cue:
+            title += f"; cue: {mention.cue}"
+        marks.append(Mark(start=mention.start, end=mention.end, colour=colour, title=title, tag=", ".join(tags)))
     return highlight(text, marks)

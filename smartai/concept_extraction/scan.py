@@ -7,12 +7,12 @@ from smartai.concept_extraction.automaton import (
     ANY_WORD,
     CONTINUATION,
     FIRST_KIND,
-    NOTHING,
+    NO_PATTERN,
     SENTENCE_END,
     SENTENCE_START,
     Automaton,
 )
-from smartai.concept_extraction.phrases import PhraseTable, Spans, look_up
+from smartai.concept_extraction.phrases import Spans
 from smartai.concept_extraction.tokens import BANG, PERIOD, WORD, Tokens
 from smartai.schema import Array
 from smartai.support.compiled import kernel
@@ -20,100 +20,167 @@ from smartai.support.compiled import kernel
 # No match is longer, so the time stays linear whatever the patterns and the text.
 MAX_MATCH_TOKENS = 64
 
-
-def word_symbols(automaton: Automaton, hashes: Array) -> Array:
-    return np.maximum(look_up(PhraseTable(automaton.word_keys, automaton.word_values), hashes), NOTHING)
+# The columns of what is scanned: a token's three symbols, and its number.
+_WORD, _SHAPE, _MENTION, _TOKEN = range(4)
+_SYMBOLS_A_TOKEN = 3
+# The columns of what is found.
+_FIRST, _LAST, _PATTERN = range(3)
+_NO_MATCH = -1
+_OUT_OF_ROOM = -1
 
 
 @kernel
 def _symbol_rows(
     automaton: Automaton, tokens: Tokens, words: Array, sentences: Array, mentions: Spans
 ) -> tuple[Array, Array]:
-    """A row of (word, shape, mention, token) for each token, between rows that mark each sentence's ends."""
-    hashes, forms, values = tokens.hash, tokens.form, tokens.value
-    word_numbers, edges = automaton.word_numbers, automaton.number_edges
-    rows = np.zeros((len(words) + 2 * len(sentences), 4), np.int32)
+    """A row of symbols for each token, between rows that mark each sentence's ends; and the sentences' bounds.
+
+    A closing `.` or `!` gets no row, so that `$` matches with or without it. For `Had 2 wine coolers.`:
+
+    | Word | Shape | Mention | Token |
+    |---|---|---|---|
+    | | SENTENCE_START | | 0 |
+    | `had` | ANY_WORD | | 0 |
+    | `2` | The range that 2 is in | | 1 |
+    | `wine` | ANY_WORD | The kind of `wine coolers` | 2 |
+    | | ANY_WORD | CONTINUATION | 3 |
+    | | SENTENCE_END | | 3 |
+    """
+    hashes = tokens.hash
+    forms = tokens.form
+    values = tokens.value
+    word_numbers = automaton.word_numbers
+    number_edges = automaton.number_edges
+    mention_firsts, mention_lasts, mention_kinds = mentions
+    rows = np.zeros((len(words) + 2 * len(sentences), _SYMBOLS_A_TOKEN + 1), np.int32)
     bounds = np.zeros(len(sentences), np.int64)
-    firsts, lasts, kinds = mentions
-    row = mention = 0
+    row = 0
+    mention = 0
     for sentence in range(len(sentences) - 1):
-        first, last = sentences[sentence], sentences[sentence + 1]
-        rows[row, 1], rows[row, 3] = SENTENCE_START, first
-        row += 1
+        first = sentences[sentence]
+        last = sentences[sentence + 1]
         if hashes[last - 1] == PERIOD or hashes[last - 1] == BANG:
             last -= 1
+
+        rows[row, _SHAPE] = SENTENCE_START
+        rows[row, _TOKEN] = first
+        row += 1
         for token in range(first, last):
-            value = word_numbers[words[token]] if forms[token] & WORD else values[token]
-            shape = ANY_WORD if forms[token] & WORD else ANY_MARK
-            if value >= 0:
+            is_word = forms[token] & WORD
+            shape = ANY_WORD if is_word else ANY_MARK
+            value = word_numbers[words[token]] if is_word else values[token]
+            if value >= 0:  # false of NaN, which is no number
                 shape = automaton.first_number
-                for edge in edges:
+                for edge in number_edges:
                     shape += value >= edge
-            rows[row, 0], rows[row, 1], rows[row, 3] = words[token], shape, token
-            while mention < len(firsts) and lasts[mention] <= token:
+            rows[row, _WORD] = words[token]
+            rows[row, _SHAPE] = shape
+            rows[row, _TOKEN] = token
+
+            while mention < len(mention_firsts) and mention_lasts[mention] <= token:
                 mention += 1
-            if mention < len(firsts) and firsts[mention] <= token:
-                rows[row, 2] = FIRST_KIND + kinds[mention] if firsts[mention] == token else CONTINUATION
+            if mention < len(mention_firsts) and mention_firsts[mention] <= token:
+                starts_mention = mention_firsts[mention] == token
+                rows[row, _MENTION] = FIRST_KIND + mention_kinds[mention] if starts_mention else CONTINUATION
             row += 1
-        rows[row, 1], rows[row, 3] = SENTENCE_END, last - 1
+        rows[row, _SHAPE] = SENTENCE_END
+        rows[row, _TOKEN] = last - 1
         row += 1
         bounds[sentence + 1] = row
     return rows, bounds
 
 
 @kernel
+def _record_match(found: Array, count: int, latest_match: Array, pattern: int, first: int, last: int) -> int:
+    """Add a match to the `count` in `found`, and return how many there are then.
+
+    After a pattern's match of tokens 2 to 4, one of 2 to 5 lengthens it, and one of 3 to 4 is dropped as inside it.
+    """
+    previous = latest_match[pattern]
+    if previous != _NO_MATCH and found[previous, _FIRST] == first:
+        found[previous, _LAST] = max(found[previous, _LAST], last)
+    elif previous == _NO_MATCH or found[previous, _LAST] < last:
+        found[count, _FIRST] = first
+        found[count, _LAST] = last
+        found[count, _PATTERN] = pattern
+        latest_match[pattern] = count
+        count += 1
+    return count
+
+
+@kernel
+def _class_accepts(accepts: Array, symbol_class: int, word: int, shape: int, mention: int) -> bool:
+    """Whether a class holds any of a token's symbols. Class 10 is bit 2 of byte 1."""
+    byte = symbol_class >> 3
+    bit = symbol_class & 7
+    classes = accepts[word, byte] | accepts[shape, byte] | accepts[mention, byte]
+    return bool((classes >> bit) & 1)
+
+
+@kernel
 def _scan(automaton: Automaton, rows: Array, bounds: Array, flags: Array, found: Array) -> int:
-    """Fill `found` with each pattern's longest match from each token. Returns -1 if it is too small."""
-    accepts, final_for, needs, forbids = (
-        automaton.accepts,
-        automaton.final_for,
-        automaton.needs,
-        automaton.forbids,
-    )
-    start_bounds, starts = automaton.start_bounds, automaton.starts
-    follow_bounds, follows, follow_class = automaton.follow_bounds, automaton.follows, automaton.follow_class
-    active = np.empty((2, 3 * len(final_for)), np.int32)
-    entered = np.zeros(len(final_for), np.int64)
-    latest = np.full(automaton.pattern_count, -1, np.int64)
-    count = step = 0
+    """Fill `found` with each pattern's longest match from each token. Returns how many, or _OUT_OF_ROOM.
+
+    From each row in turn, all the positions that the text keeps active advance together, until none is left. With
+    `no [prior] use` and the text `no use`, `no` makes the first position active. `use` is then offered to the other
+    two, and the one that takes it is final. `flags` is by token, and is empty while mentions have none.
+    """
+    accepts = automaton.accepts
+    start_bounds = automaton.start_bounds
+    starts = automaton.starts
+    follow_bounds = automaton.follow_bounds
+    follows = automaton.follows
+    follow_class = automaton.follow_class
+    final_for = automaton.final_for
+    needs = automaton.needs
+    forbids = automaton.forbids
+
+    # The positions that are active at this row and at the next. The two lists swap at each step.
+    active = np.empty((2, _SYMBOLS_A_TOKEN * len(final_for)), np.int32)
+    entered_at_step = np.zeros(len(final_for), np.int64)  # so that no position is listed twice
+    latest_match = np.full(automaton.pattern_count, _NO_MATCH, np.int64)
+    count = 0
+    step = 0
     for sentence in range(len(bounds) - 1):
         stop = bounds[sentence + 1]
         for origin in range(bounds[sentence], stop - 1):
-            size = side = 0
-            for column in range(3):
+            current = 0
+            active_count = 0
+            for column in range(_SYMBOLS_A_TOKEN):
                 symbol = rows[origin, column]
                 for i in range(start_bounds[symbol], start_bounds[symbol + 1]):
-                    active[0, size] = starts[i]
-                    size += 1
-            first, row = rows[origin, 3], origin
-            while size:
+                    active[current, active_count] = starts[i]
+                    active_count += 1
+
+            first = rows[origin, _TOKEN]
+            row = origin
+            while active_count:
                 step += 1
-                token, more = rows[row, 3], row + 1 < stop and row - origin < MAX_MATCH_TOKENS
-                word, shape, kind = rows[row + 1, 0], rows[row + 1, 1], rows[row + 1, 2]
-                next_size = 0
-                for i in range(size):
-                    position = active[side, i]
+                token = rows[row, _TOKEN]
+                can_advance = row + 1 < stop and row - origin < MAX_MATCH_TOKENS
+                next_word = rows[row + 1, _WORD]
+                next_shape = rows[row + 1, _SHAPE]
+                next_mention = rows[row + 1, _MENTION]
+                next_count = 0
+                for i in range(active_count):
+                    position = active[current, i]
                     if len(flags) and (needs[position] & ~flags[token] or forbids[position] & flags[token]):
                         continue
-                    pattern = final_for[position]
-                    if pattern >= 0:
-                        previous = latest[pattern]
-                        if previous >= 0 and found[previous, 0] == first:
-                            found[previous, 1] = max(found[previous, 1], token + 1)
-                        elif previous < 0 or found[previous, 1] <= token:
-                            if count == len(found):
-                                return -1
-                            found[count, 0], found[count, 1], found[count, 2] = first, token + 1, pattern
-                            latest[pattern] = count
-                            count += 1
-                    for j in range(follow_bounds[position], follow_bounds[position + 1] if more else 0):
-                        byte, bit = follow_class[j] >> 3, follow_class[j] & 7
-                        accepted = accepts[word, byte] | accepts[shape, byte] | accepts[kind, byte]
-                        if accepted >> bit & 1 and entered[follows[j]] != step:
-                            entered[follows[j]] = step
-                            active[1 - side, next_size] = follows[j]
-                            next_size += 1
-                size, side, row = next_size, 1 - side, row + 1
+                    if final_for[position] != NO_PATTERN:
+                        if count == len(found):
+                            return _OUT_OF_ROOM
+                        count = _record_match(found, count, latest_match, final_for[position], first, token + 1)
+                    if not can_advance:
+                        continue
+                    for j in range(follow_bounds[position], follow_bounds[position + 1]):
+                        accepted = _class_accepts(accepts, follow_class[j], next_word, next_shape, next_mention)
+                        if accepted and entered_at_step[follows[j]] != step:
+                            entered_at_step[follows[j]] = step
+                            active[1 - current, next_count] = follows[j]
+                            next_count += 1
+                current = 1 - current
+                active_count = next_count
+                row += 1
     return count
 
 
@@ -125,12 +192,30 @@ def find_matches(
     mentions: Spans,
     mention_flags: Array | None = None,
 ) -> Spans:
-    """Matches in order of their first token, less those inside an earlier match of the same pattern."""
+    """Matches in order of their first token, less those inside an earlier match of the same pattern.
+
+    `words` has the tokens' `word_symbols`. A match's `what` is the number of its pattern.
+
+    >>> from smartai import Extractor
+    >>> from smartai.concept_extraction.automaton import word_symbols
+    >>> extractor = Extractor()
+    >>> automaton = extractor.compile([("# @alcohol", "example"), ("[a] day $", "example")])
+    >>> reading = extractor.read(["Has six beers a day."])
+    >>> words = word_symbols(automaton, reading.tokens.hash)
+    >>> found = find_matches(automaton, reading.tokens, words, reading.layout.sentences, reading.mentions)
+    >>> found.first.tolist(), found.last.tolist(), found.what.tolist()
+    ([1, 3], [3, 5], [0, 1])
+    """
     rows, bounds = _symbol_rows(automaton, tokens, words, sentences, mentions)
-    flags = np.zeros(0 if mention_flags is None else len(words), np.int64)
-    if mention_flags is not None:
+    if mention_flags is None:
+        flags = np.zeros(0, np.int64)
+    else:
+        flags = np.zeros(len(words), np.int64)
         flags[mentions.first] = mention_flags
-    found = np.empty((2 * len(words) + 16, 3), np.int32)
-    while (count := _scan(automaton, rows, bounds, flags, found)) < 0:
-        found = np.empty((4 * len(found), 3), np.int32)
-    return Spans(*found[:count].T.copy())
+    room = 2 * len(words) + 16
+    while True:
+        found = np.empty((room, 3), np.int32)
+        count = _scan(automaton, rows, bounds, flags, found)
+        if count != _OUT_OF_ROOM:
+            return Spans(*found[:count].T.copy())
+        room *= 4

@@ -1,10 +1,10 @@
 """Words that a site's notes use as they use the lexicon's, by fastText vectors trained on those notes."""
 
-from collections import Counter
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -14,53 +14,79 @@ import pyarrow.compute as pc
 from smartai.concept_extraction.extractor import Extractor
 from smartai.concept_extraction.tokens import token_texts
 from smartai.errors import InputError, extra
+from smartai.schema import Array
+
+if TYPE_CHECKING:
+    from gensim.models import KeyedVectors
 
 # A rarer word has no reliable vector, and could be someone's name.
 FEWEST_USES = 5
+# A small corpus is read several times, to come nearer to this.
 _WORDS_TO_LEARN_FROM = 20_000_000
+_MOST_EPOCHS = 8
 
 
-def _write_corpus(batches: Iterable[Any], extractor: Extractor, path: Path) -> tuple[dict[str, str], set[str], int]:
-    """Write a sentence to a line. Returns the substance of each one-word mention, all matched words, and the size."""
-    seeds, matched, size = Counter[tuple[str, str]](), set[str](), 0
+@dataclass
+class _CorpusSummary:
+    size: int = 0  # in tokens
+    matched: set[str] = field(default_factory=set)  # the words that were mentions by themselves
+    substances: dict[str, str] = field(default_factory=dict)  # of those that have one
+
+
+def _write_corpus(batches: Iterable[pa.Table], extractor: Extractor, path: Path) -> _CorpusSummary:
+    """Write the notes in lower case, a sentence to a line."""
+    summary = _CorpusSummary()
+    senses: dict[tuple[str, str], None] = {}  # each word and substance, in the order in which they were first seen
     with path.open("w", encoding="utf-8") as corpus:
         for batch in batches:
             reading = extractor.read(batch["text"])
             words = pc.utf8_lower(token_texts(reading.tokens))
-            lines = pa.LargeListArray.from_arrays(reading.layout.sentences, words)
-            corpus.writelines(f"{line}\n" for line in pc.binary_join(lines, pa.scalar(" ", words.type)).to_pylist())
-            first, _, kinds = reading.mentions.take(reading.mentions.last - reading.mentions.first == 1)
-            found = words.take(first).to_pylist()
-            matched.update(found)
-            seeds.update(zip(found, (extractor.vocabulary.substances[kind] for kind in kinds), strict=True))
-            size += len(words)
-    return {word: substance for word, substance in seeds if substance}, matched, size
+            sentences = pa.LargeListArray.from_arrays(reading.layout.sentences, words)
+            lines = pc.binary_join(sentences, pa.scalar(" ", words.type))
+            corpus.writelines(f"{line}\n" for line in lines.to_pylist())
+            summary.size += len(words)
+
+            one_word = reading.mentions.take(reading.mentions.last - reading.mentions.first == 1)
+            matched = words.take(one_word.first).to_pylist()
+            substances = [extractor.vocabulary.substances[kind] for kind in one_word.what]
+            summary.matched.update(matched)
+            senses.update(dict.fromkeys(zip(matched, substances, strict=True)))
+    summary.substances = {word: substance for word, substance in senses if substance}
+    return summary
 
 
-def suggest_terms(batches: Iterable[Any], extractor: Extractor, count: int) -> tuple[pd.DataFrame, Any]:
+def _similarities(vectors: "KeyedVectors", words: list[str], terms: list[str]) -> Array:
+    """The cosine of each word with each term."""
+    unit_vectors = vectors.get_normed_vectors()
+    of_words = unit_vectors[[vectors.key_to_index[word] for word in words]]
+    of_terms = unit_vectors[[vectors.key_to_index[term] for term in terms]]
+    return np.asarray(of_words @ of_terms.T)
+
+
+def suggest_terms(batches: Iterable[pa.Table], extractor: Extractor, count: int) -> tuple[pd.DataFrame, "KeyedVectors"]:
     """The unmatched words nearest to a substance term, for a person to review; and the vectors."""
     with extra("vectors"):
         from gensim.models import FastText
 
     with TemporaryDirectory() as folder:
-        seeds, matched, size = _write_corpus(batches, extractor, corpus := Path(folder) / "corpus.txt")
-        model = FastText(
-            sg=1, min_count=FEWEST_USES, bucket=200_000, epochs=int(np.clip(_WORDS_TO_LEARN_FROM // (size + 1), 1, 8))
-        )
-        model.build_vocab(corpus_file=str(corpus))
-        known = [word for word in seeds if word in model.wv.key_to_index]
-        others = [word for word in model.wv.index_to_key if word.isalpha() and word not in matched]
-        if not known or not others:
+        path = Path(folder) / "corpus.txt"
+        corpus = _write_corpus(batches, extractor, path)
+        epochs = int(np.clip(_WORDS_TO_LEARN_FROM // (corpus.size + 1), 1, _MOST_EPOCHS))
+        model = FastText(sg=1, min_count=FEWEST_USES, bucket=200_000, epochs=epochs)
+        model.build_vocab(corpus_file=str(path))
+        terms = [word for word in corpus.substances if word in model.wv.key_to_index]
+        unmatched = [word for word in model.wv.index_to_key if word.isalpha() and word not in corpus.matched]
+        if not terms or not unmatched:
             raise InputError(f"No substance term occurs {FEWEST_USES} times in these notes. Give more notes.")
-        model.train(corpus_file=str(corpus), total_words=model.corpus_total_words, epochs=model.epochs)
-    unit, index = model.wv.get_normed_vectors(), model.wv.key_to_index
-    similarity = unit[[index[word] for word in others]] @ unit[[index[word] for word in known]].T
-    nearest = [known[i] for i in similarity.argmax(1)]
+        model.train(corpus_file=str(path), total_words=model.corpus_total_words, epochs=epochs)
+
+    similarity = _similarities(model.wv, unmatched, terms)
+    nearest = [terms[column] for column in similarity.argmax(axis=1)]
     table = {
-        "term": others,
-        "uses": [model.wv.get_vecattr(word, "count") for word in others],
+        "term": unmatched,
+        "uses": [model.wv.get_vecattr(word, "count") for word in unmatched],
         "nearest_term": nearest,
-        "substance": [seeds[word] for word in nearest],
-        "similarity": similarity.max(1).astype(float).round(3),
+        "substance": [corpus.substances[term] for term in nearest],
+        "similarity": similarity.max(axis=1).astype(float).round(3),
     }
     return pd.DataFrame(table).nlargest(count, "similarity"), model.wv

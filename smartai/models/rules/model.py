@@ -1,7 +1,11 @@
-"""Scoring by a task's rules. A score is a sum of points, not a probability."""
+"""Scoring by a task's rules. A score is a sum of points, not a probability.
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Self
+An *item* is a finding or a rule, and findings are numbered first. A *unit* is what the task judges at a time: a
+sentence, a note or an encounter. An encounter's score is the highest of its units'.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -11,13 +15,13 @@ from smartai.cohort.demographics import sex_groups
 from smartai.concept_extraction.extractor import Extractor
 from smartai.concept_extraction.phrases import Spans
 from smartai.concept_extraction.reading import Reading
-from smartai.concept_extraction.rules import read_rules, site_rules
+from smartai.concept_extraction.rules import number_of, origin_of, read_rules, site_rules
 from smartai.concept_extraction.tokens import span_texts
 from smartai.concept_extraction.vocabulary import Vocabulary
 from smartai.config import ExtractionSettings
-from smartai.errors import InputError, suggestion
+from smartai.errors import InputError
 from smartai.models.evidence import evidence_table
-from smartai.models.rules.findings import Finder
+from smartai.models.rules.findings import Finder, without_overlaps
 from smartai.models.rules.rule_files import Finding, Rule, Scoring, TaskFile
 from smartai.models.rules.wording import suggested_wording
 from smartai.schema import Array, Floats
@@ -25,56 +29,89 @@ from smartai.support.data_files import validated
 from smartai.tasks import Task, all_tasks, task_named
 
 _MICROSECONDS_A_DAY = 86_400e6
+_NO_TIME = np.iinfo(np.int64).min
 
 
 class Verdicts(NamedTuple):
-    """For a batch: each encounter's scores and rules, and the spans behind the rules that fired.
+    """For a batch: each encounter's scores and rules, and the spans behind the rules that fired."""
 
-    A span's `what` is its rule, and `finding` the words' own finding.
-    """
-
-    scores: Floats
-    fired: Array
-    spans: Spans
-    finding: Array
+    scores: Floats  # [encounter, label]
+    fired: Array  # [encounter, item]
+    spans: Spans  # `what` is the item that fired
+    finding: Array  # by span: the words' own finding
     reading: Reading
 
 
-def _position(name: str, known: Mapping[str, int], origin: str) -> int:
-    if name not in known:
-        raise InputError(f"{origin}: unknown name '{name}'. {suggestion(name, known)}")
-    return known[name]
+class _Units(NamedTuple):
+    """The units in which something was found."""
+
+    of_span: Array
+    encounters: Array  # by unit: its encounter's place in the batch
+
+
+def _days_filed(batch: NoteBatch, notes: Array) -> Floats:
+    """When each of these notes was filed, in days. One with no time counts as later than any other."""
+    filed = batch.notes["filed"].to_numpy()[notes]
+    return np.where(filed == _NO_TIME, np.inf, filed / _MICROSECONDS_A_DAY)
+
+
+def _concept_counts(reading: Reading, first_tokens: Array, units: Array, unit_count: int) -> Array:
+    """How many different concepts each unit's spans have. `HCV, hep C and cellulitis` has two."""
+    next_mention = np.searchsorted(reading.mentions.first, first_tokens)
+    entries = reading.entries[np.minimum(next_mention, len(reading.entries) - 1)]
+    unit_of_pair, _ = np.unique(np.column_stack([units, entries]), axis=0).T
+    return np.bincount(unit_of_pair, minlength=unit_count)
 
 
 class RuleModel:
-    """A later file's finding or rule replaces an earlier one of the same name."""
+    """A later file's threshold replaces an earlier one's, and so does its finding or rule of the same name."""
 
     def __init__(self, extractor: Extractor) -> None:
         self.extractor = extractor
-        files = [validated(TaskFile, s, s["origin"]) for s in extractor.rules.sources if "task" in s]
+        sources = [source for source in extractor.rules.sources if "task" in source]
+        files = [validated(TaskFile, source, origin_of(source)) for source in sources]
         self.task = task_named(files[0].task)
-        self.threshold = next(file.threshold for file in files[::-1] if file.threshold is not None)
-        self.unclear_from = next((file.unclear_from for file in files[::-1] if file.unclear_from is not None), None)
-        findings = {f.name: (f, f"{file.origin}, finding '{f.name}'") for file in files for f in file.finding}
-        rules = {r.name: (r, f"{file.origin}, rule '{r.name}'") for file in files for r in file.rule}
+        self.threshold = next(file.threshold for file in reversed(files) if file.threshold is not None)
+        self.unclear_from = next((file.unclear_from for file in reversed(files) if file.unclear_from is not None), None)
+
+        findings: dict[str, tuple[Finding, str]] = {}
+        rules: dict[str, tuple[Rule, str]] = {}
+        for file in files:
+            for finding in file.finding:
+                findings[finding.name] = (finding, f"{file.origin}, finding '{finding.name}'")
+            for rule in file.rule:
+                rules[rule.name] = (rule, f"{file.origin}, rule '{rule.name}'")
         self._finder = Finder(extractor, list(findings.values()), [flag for file in files for flag in file.ignore])
-        self._findings: list[Finding] = [finding for finding, _ in findings.values()]
+        self._findings = [finding for finding, _ in findings.values()]
         self._suggests = any(finding.suggestion for finding in self._findings)
-        self.items: list[Scoring] = [*self._findings, *(rule for rule, _ in rules.values())]
-        self._index = {name: number for number, name in enumerate(findings)}
-        # For each finding and rule, the findings whose spans are its evidence.
-        self._sources = np.eye(len(self.items), len(findings), dtype=bool)
-        for number, (rule, origin) in enumerate(rules.values(), len(findings)):
-            parts = [_position(name, self._index, origin) for name in (*rule.all, *rule.any, *rule.none)]
-            if not rule.all and not rule.any:
-                raise InputError(f"{origin}: needs `all` or `any`. Name the findings that it rests on.")
-            self._sources[number] = self._sources[parts[: len(rule.all) + len(rule.any)]].any(axis=0)
-            self._index[rule.name] = number
-        labels = {label: number for number, label in enumerate(self.task.labels)}
-        self._labelled = np.zeros((len(self.items), len(labels)), bool)
-        for number, (item, origin) in enumerate([*findings.values(), *rules.values()]):
-            self._labelled[number, [_position(label, labels, origin) for label in item.labels]] = True
-        self._weights = self._labelled * np.array([item.weight for item in self.items])[:, None]
+
+        self.items: list[Scoring] = list(self._findings)
+        self._item_numbers = {name: number for number, name in enumerate(findings)}
+        # [item, finding]: whether the finding's spans are evidence of the item.
+        self._rests_on = np.eye(len(findings) + len(rules), len(findings), dtype=bool)
+        for rule, origin in rules.values():
+            self._add_rule(rule, origin)
+        self._has_label = self._label_matrix([*findings.values(), *rules.values()])
+        self._weights = self._has_label * np.array([item.weight for item in self.items])[:, None]
+
+    def _add_rule(self, rule: Rule, origin: str) -> None:
+        """A rule can name only the items before it."""
+        numbers = {name: number_of(name, self._item_numbers, origin) for name in (*rule.all, *rule.any, *rule.none)}
+        supports = [numbers[name] for name in (*rule.all, *rule.any)]
+        if not supports:
+            raise InputError(f"{origin}: needs `all` or `any`. Name the findings that it rests on.")
+        self._rests_on[len(self.items)] = self._rests_on[supports].any(axis=0)
+        self._item_numbers[rule.name] = len(self.items)
+        self.items.append(rule)
+
+    def _label_matrix(self, items: Sequence[tuple[Scoring, str]]) -> Array:
+        """Whether each item counts towards each of the task's labels."""
+        columns = {label: column for column, label in enumerate(self.task.labels)}
+        has_label = np.zeros((len(items), len(columns)), bool)
+        for row, (item, origin) in enumerate(items):
+            for label in item.labels:
+                has_label[row, number_of(label, columns, origin)] = True
+        return has_label
 
     @classmethod
     def of_task(cls, task: Task, site: ExtractionSettings, keywords: bool = False) -> Self:
@@ -86,77 +123,107 @@ class RuleModel:
         own = {**read_rules(path), "origin": f"{task.name}/{path.name}"}
         return cls(Extractor(Vocabulary.builtin(site.lexicons), site_rules(site, own)))
 
-    def _latest(self, batch: NoteBatch, reading: Reading, found: Spans, unit: Array, units: int) -> Floats:
-        """For each unit and finding, when it was last filed, in days; NaN if it never was."""
-        latest = np.full((units, len(self.items)), np.nan)
-        filed = batch.notes["filed"].to_numpy()[reading.note_of(found.first)]
-        np.fmax.at(
-            latest, (unit, found.what), np.where(filed == np.iinfo(np.int64).min, np.inf, filed / _MICROSECONDS_A_DAY)
-        )
+    def _units(self, batch: NoteBatch, reading: Reading, found: Spans) -> _Units:
+        note = reading.note_of(found.first)
+        encounter = np.searchsorted(batch.bounds, note, "right") - 1
+        if self.task.unit == "sentence":
+            keys = reading.layout.sentence[found.first]
+        elif self.task.unit == "note":
+            keys = note
+        else:
+            keys = encounter
+        _, first_spans, unit_of_span = np.unique(keys, return_index=True, return_inverse=True)
+        return _Units(of_span=unit_of_span, encounters=encounter[first_spans])
+
+    def _latest_findings(self, batch: NoteBatch, reading: Reading, found: Spans, units: _Units) -> Floats:
+        """[unit, item]: the day on which a finding was last filed, or NaN if it never was. Rules are left NaN."""
+        latest = np.full((len(units.encounters), len(self.items)), np.nan)
+        np.fmax.at(latest, (units.of_span, found.what), _days_filed(batch, reading.note_of(found.first)))
         for number, finding in enumerate(self._findings):
-            if finding.distinct > 1 and (rows := found.what == number).any():
-                mention = np.minimum(
-                    np.searchsorted(reading.mentions.first, found.first[rows]), len(reading.entries) - 1
-                )
-                pairs = np.unique(np.column_stack([unit[rows], reading.entries[mention]]), axis=0)
-                latest[np.bincount(pairs[:, 0], minlength=units) < finding.distinct, number] = np.nan
+            if finding.distinct == 1:
+                continue
+            own = found.what == number
+            if own.any():
+                counts = _concept_counts(reading, found.first[own], units.of_span[own], len(latest))
+                latest[counts < finding.distinct, number] = np.nan
         return latest
 
-    def _combine(self, rule: Rule, latest: Floats) -> Floats:
-        every, some, none = (
-            latest[:, [self._index[name] for name in names]] for names in (rule.all, rule.any, rule.none)
-        )
-        when = np.fmax.reduce(np.hstack([every, some]), axis=1)
-        blocking = none >= when[:, None] - rule.forget_days if rule.forget_days else ~np.isnan(none)
-        holds = ~np.isnan(every).any(axis=1) & (~np.isnan(some).all(axis=1) | (not rule.any)) & ~blocking.any(axis=1)
-        return np.where(holds, when, np.nan)
+    def _latest_of_rule(self, rule: Rule, latest: Floats) -> Floats:
+        """For each unit, the last day of the items that a rule rests on, or NaN if the rule does not hold.
+
+        Take `all = ["use"]`, `none = ["sober"]` and `forget_days = 365`, with `use` on day 900. The rule holds if
+        `sober` was last filed on day 100, and does not if that was on day 700.
+        """
+
+        def days_of(names: list[str]) -> Floats:
+            return latest[:, [self._item_numbers[name] for name in names]]
+
+        day = np.fmax.reduce(days_of(rule.all + rule.any), axis=1)
+        holds = ~np.isnan(days_of(rule.all)).any(axis=1)
+        if rule.any:
+            holds &= ~np.isnan(days_of(rule.any)).all(axis=1)
+        if rule.forget_days:
+            blocking = days_of(rule.none) >= day[:, None] - rule.forget_days
+        else:
+            blocking = ~np.isnan(days_of(rule.none))
+        return np.where(holds & ~blocking.any(axis=1), day, np.nan)
+
+    def _fired(self, batch: NoteBatch, reading: Reading, found: Spans, units: _Units) -> Array:
+        """[unit, item]: whether the item holds there, and counts towards a label."""
+        latest = self._latest_findings(batch, reading, found, units)
+        for number, item in enumerate(self.items):
+            if isinstance(item, Rule):
+                latest[:, number] = self._latest_of_rule(item, latest)
+            if item.sex and not np.isnan(latest[:, number]).all():
+                sexes = sex_groups(batch.encounters.take(batch.first + units.encounters))
+                latest[sexes != item.sex, number] = np.nan
+        return np.asarray(~np.isnan(latest) & self._has_label.any(axis=1))
 
     def apply(self, batch: NoteBatch) -> Verdicts:
         reading = self.extractor.read(batch.texts)
         found = self._finder.find(reading)
         if self._suggests:
             # Each stretch of words gets one wording: that of its longest finding.
-            found = found.take(found.first >= np.r_[0, np.maximum.accumulate(found.last)[:-1]][: len(found.first)])
-        note = reading.note_of(found.first)
-        encounter = np.searchsorted(batch.bounds, note, "right") - 1
-        keys = {"sentence": reading.layout.sentence[found.first], "note": note}.get(self.task.unit, encounter)
-        _, first, unit = np.unique(keys, return_index=True, return_inverse=True)
-        owner, latest = encounter[first], self._latest(batch, reading, found, unit, len(first))
-        for number, item in enumerate(self.items):
-            if isinstance(item, Rule):
-                latest[:, number] = self._combine(item, latest)
-            if item.sex and not np.isnan(latest[:, number]).all():
-                latest[sex_groups(batch.encounters.take(batch.first + owner)) != item.sex, number] = np.nan
-        fired = ~np.isnan(latest) & self._labelled.any(axis=1)
-        scores = np.zeros((len(batch.bounds) - 1, len(self.task.labels)))
-        np.maximum.at(scores, owner, np.round(fired @ self._weights, 6))
-        by_encounter = np.zeros((len(scores), len(self.items)), bool)
-        np.logical_or.at(by_encounter, owner, fired)
-        span, item_of = np.nonzero(fired[unit] & self._sources.T[found.what])
+            found = without_overlaps(found)
+        units = self._units(batch, reading, found)
+        fired = self._fired(batch, reading, found, units)
+
+        encounter_count = len(batch.bounds) - 1
+        scores = np.zeros((encounter_count, len(self.task.labels)))
+        np.maximum.at(scores, units.encounters, np.round(fired @ self._weights, 6))
+        fired_by_encounter = np.zeros((encounter_count, len(self.items)), bool)
+        np.logical_or.at(fired_by_encounter, units.encounters, fired)
+
+        # A span is evidence of each item that fired in its unit and rests on its finding.
+        rows, items = np.nonzero(fired[units.of_span] & self._rests_on.T[found.what])
+        behind = found.take(rows)
         return Verdicts(
-            scores, by_encounter, Spans(found.first[span], found.last[span], item_of), found.what[span], reading
+            scores=scores,
+            fired=fired_by_encounter,
+            spans=behind._replace(what=items),
+            finding=behind.what,
+            reading=reading,
         )
 
-    def evidence(self, batch: NoteBatch, verdicts: Verdicts) -> Any:
+    def _suggestions(self, reading: Reading, spans: Spans, findings: Array) -> list[str]:
+        texts = span_texts(reading.tokens, spans.first, spans.last).to_pylist()
+        templates = [self._findings[number].suggestion for number in findings.tolist()]
+        return [suggested_wording(template, text) for template, text in zip(templates, texts, strict=True)]
+
+    def evidence(self, batch: NoteBatch, verdicts: Verdicts) -> pa.Table:
         """The evidence table: a row for each span, rule and label."""
-        reading = verdicts.reading
-        row, label = np.nonzero(self._labelled[verdicts.spans.what])
-        (first, last, item), finding = verdicts.spans.take(row), verdicts.finding[row]
-        texts = span_texts(reading.tokens, first, last)
-        suggestions: Sequence[str] = [""] * len(row)
-        if self._suggests:
-            pairs = zip(finding.tolist(), texts.to_pylist(), strict=True)
-            suggestions = [suggested_wording(self._findings[number].suggestion, text) for number, text in pairs]
+        rows, labels = np.nonzero(self._has_label[verdicts.spans.what])
+        spans = verdicts.spans.take(rows)
         return evidence_table(
             batch,
-            reading,
-            first,
-            last,
-            label=pa.array(self.task.labels).take(label),
-            reason=pa.array([entry.reason or entry.name for entry in self.items]).take(item),
-            weight=self._weights[item, label],
-            suggestion=suggestions,
-            rule=pa.array([entry.name for entry in self.items]).take(item),
+            verdicts.reading,
+            spans.first,
+            spans.last,
+            label=pa.array(self.task.labels).take(labels),
+            reason=pa.array([item.reason or item.name for item in self.items]).take(spans.what),
+            weight=self._weights[spans.what, labels],
+            suggestion=self._suggestions(verdicts.reading, spans, verdicts.finding[rows]) if self._suggests else None,
+            rule=pa.array([item.name for item in self.items]).take(spans.what),
         )
 
     def replacing_rules(self) -> set[str]:

@@ -32,9 +32,15 @@ class Finding(Scoring):
     not_near: str = ""
     reach: Annotated[int, Field(ge=0)] = 0
     ignore: list[str] | None = None
+    # How many different concepts it must be found for.
     distinct: Annotated[int, Field(ge=1)] = 1
     suggestion: str = ""
+    # Whether the suggestion can stand in place of the words.
     replaces: bool = False
+
+    @property
+    def patterns(self) -> list[str]:
+        return [pattern for pattern in (self.match, self.inside, self.outside, self.near, self.not_near) if pattern]
 
 
 class Rule(Scoring):
