@@ -1,27 +1,15 @@
-"""Other extractors, timed on the same notes and terms. Run as a script, in a peer's own environment."""
+"""Other extractors, timed on the same notes and terms. Each runs in its own environment.
+
+python -m benchmarks.peers NAME FOLDER NOTE_COUNT reads FOLDER/input.json, and prints megabytes a second.
+"""
 
 import json
 import os
-import subprocess
 import sys
 import time
 from pathlib import Path
 
-STOP_WORDS = "a an and are as at be by for from has he in is it of on or she that the to was were with"
-
-
-def quickumls_index(terms, folder):
-    """Build a real index in `folder/index` from (term, CUI, type) rows. Returns the variables that QuickUMLS needs."""
-    (folder / "nltk/corpora/stopwords").mkdir(parents=True)
-    (folder / "nltk/corpora/stopwords/english").write_text("\n".join(STOP_WORDS.split()))
-    (folder / "index").mkdir()
-    rows = (f"{cui}|ENG|P|L1|PF|S1|Y|A1||||MSH|PT|D1|{term}|0|N||\n" for term, cui, _ in terms)
-    (folder / "MRCONSO.RRF").write_text("".join(rows), "utf-8")
-    (folder / "MRSTY.RRF").write_text("".join({f"{cui}|{tui or 'T033'}|A|Type|AT1||\n" for _, cui, tui in terms}))
-    variables = {"NLTK_DATA": str(folder / "nltk")}
-    line = [sys.executable, "-m", "quickumls.install", "-L", "-d", "unqlite", folder, folder / "index"]
-    subprocess.run(line, env=os.environ | variables, check=True, capture_output=True, input=b"y\n")
-    return variables
+from tests.umls_files import quickumls_index
 
 
 def phrase_matcher(terms, folder):
@@ -54,12 +42,21 @@ def medspacy(terms, folder):
     return nlp
 
 
-if __name__ == "__main__":
-    name, folder, count = sys.argv[1], Path(sys.argv[2]), int(sys.argv[3])
+PEERS = {"phrase_matcher": phrase_matcher, "quickumls": quickumls, "medspacy": medspacy}
+
+
+def main(name, folder, note_count):
     terms, texts = json.loads((folder / "input.json").read_text())
-    run, texts = globals()[name](terms, folder), texts[:: max(1, len(texts) // count)]
-    run(texts[0])
+    extract = PEERS[name](terms, folder)
+    sample = texts[:: max(1, len(texts) // note_count)]
+    extract(sample[0])  # warms up
     start = time.perf_counter()
-    for text in texts:
-        run(text)
-    print(sum(len(text.encode()) for text in texts) / 1e6 / (time.perf_counter() - start))
+    for text in sample:
+        extract(text)
+    elapsed = time.perf_counter() - start
+    megabytes = sum(len(text.encode()) for text in sample) / 1e6
+    print(megabytes / elapsed)
+
+
+if __name__ == "__main__":
+    main(name=sys.argv[1], folder=Path(sys.argv[2]), note_count=int(sys.argv[3]))

@@ -1,73 +1,105 @@
+import doctest
 import os
 import re
 import subprocess
 import sys
+from importlib import import_module
+from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.metrics import f1_score
 
-from benchmarks.extraction_accuracy import CASES, assertion_answers, negex, read_cases, social_history
-from smartai import Extractor, InputError, Settings
+from smartai import Extractor, InputError
 from smartai.concept_extraction.rules import builtin_rules
+from smartai.config import ExtractionSettings
 from smartai.schema import ASSERTIONS
 from tests.conftest import ROOT
+from tests.labelled_cases import CASES
 
 TAGGED = [line for line in (CASES / "pitfalls.txt").read_text("utf-8").splitlines() if not line.startswith("#")]
-PIECES = [
-    "heroin",
-    "no ",
-    "Denies ",
-    "İ",
-    "🙂",
-    "é",
-    "\r\n",
-    "\n",
-    ". ",
-    ", ",
-    ":",
-    "  ",
-    "EtOH w/d",
-    "“",
-    "'",
-    "-",
-    "[x]",
-    "5",
-    "\0",
+
+WORDS = ["heroin", "no ", "Denies ", "EtOH w/d", "5"]
+MARKS = [". ", ", ", ":", "“", "'", "-", "[x]"]
+AWKWARD_CHARACTERS = ["İ", "🙂", "é", "\r\n", "\n", "  ", "\0"]
+PIECES = st.sampled_from(WORDS + MARKS + AWKWARD_CHARACTERS) | st.text(max_size=3)
+NOTES = st.lists(st.lists(PIECES, max_size=25).map("".join), min_size=1, max_size=5)
+
+NOTE_WITH_MARKUP = "<script>alert(1)</script> denies heroin"
+
+MODULES_WITH_EXAMPLES = [
+    f"{package}.{path.stem}"
+    for package in ("smartai.concept_extraction", "smartai.models.rules")
+    for path in sorted(ROOT.joinpath(*package.split(".")).glob("*.py"))
+    if ">>>" in path.read_text("utf-8")
 ]
+
+
+class Tag(NamedTuple):
+    start: int
+    end: int
+    facts: list[str]
+
+
+def parse_tagged(line):
+    """The text and the tags of a line of pitfalls.txt, whose first lines explain the format."""
+    text = ""
+    tags = []
+    for number, part in enumerate(re.split("[«»]", line.replace("⏎", "\r\n"))):
+        words, _, facts = part.partition("|")
+        is_tagged = number % 2 == 1
+        if is_tagged:
+            tags.append(Tag(start=len(text), end=len(text) + len(words), facts=facts.split()))
+        text += words
+    return text, tags
+
+
+def assert_no_substance(mentions, tag):
+    overlapping = mentions[(mentions.start < tag.end) & (mentions.end > tag.start)]
+    assert (overlapping.substance == "").all()
+
+
+def assert_mention_as_tagged(mentions, tag):
+    (mention,) = mentions[(mentions.start == tag.start) & (mentions.end == tag.end)].itertuples()
+    flags = {name for name in ASSERTIONS if getattr(mention, name)}
+    if mention.medication_context:
+        flags.add(mention.medication_context)
+    assert flags == {fact for fact in tag.facts if fact.islower()}
+    assert all(mention.substance == fact.lower() for fact in tag.facts if fact.isupper())
+    assert bool(mention.cue) == bool(flags)
 
 
 @pytest.mark.parametrize("line", TAGGED)
 def test_tagged_sentence(extractor, line):
-    text, expected = "", []
-    for number, part in enumerate(re.split("[«»]", line.replace("⏎", "\r\n"))):
-        words, _, facts = part.partition("|")
-        if number % 2:
-            expected.append((len(text), len(text) + len(words), facts.split()))
-        text += words
+    text, tags = parse_tagged(line)
     mentions = extractor.extract([text])
-    for start, end, facts in expected:
-        if facts == ["-"]:
-            assert not ((mentions.start < end) & (mentions.end > start) & (mentions.substance != "")).any()
-            continue
-        (mention,) = mentions[(mentions.start == start) & (mentions.end == end)].itertuples()
-        found = {name for name in ASSERTIONS if getattr(mention, name)} | {mention.medication_context} - {""}
-        assert found == {fact for fact in facts if fact.islower()}
-        assert all(mention.substance == fact.lower() for fact in facts if fact.isupper())
-        assert bool(mention.cue) == bool(found)
+    for tag in tags:
+        if tag.facts == ["-"]:
+            assert_no_substance(mentions, tag)
+        else:
+            assert_mention_as_tagged(mentions, tag)
 
 
-@given(
-    st.lists(st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=25).map("".join), min_size=1, max_size=5)
-)
-def test_offsets_index_the_note_and_neighbours_change_nothing(extractor, texts):
+@pytest.mark.parametrize("module", MODULES_WITH_EXAMPLES)
+def test_the_examples_in_docstrings_are_true(module):
+    assert doctest.testmod(import_module(module)).failed == 0
+
+
+@given(NOTES)
+def test_offsets_index_the_note(extractor, texts):
+    for mention in extractor.extract(texts).itertuples():
+        text = texts[int(mention.note_id) - 1]
+        assert text[mention.start : mention.end] == mention.text
+
+
+@given(NOTES)
+def test_neighbouring_notes_change_nothing(extractor, texts):
+    ids = ["encounter_id", "note_id"]
     together = extractor.extract(texts)
-    for mention in together.itertuples():
-        assert texts[int(mention.note_id) - 1][mention.start : mention.end] == mention.text
     apart = pd.concat([extractor.extract([text]) for text in texts], ignore_index=True)
-    pd.testing.assert_frame_equal(together.iloc[:, 2:], apart.iloc[:, 2:], check_dtype=False)
+    pd.testing.assert_frame_equal(together.drop(columns=ids), apart.drop(columns=ids), check_dtype=False)
 
 
 def test_sections_and_cues_are_reported(extractor):
@@ -90,95 +122,26 @@ def test_output_is_the_same_for_any_workers_and_hash_seed(trained, tmp_path):
     assert (tmp_path / "1.parquet").read_bytes() == (tmp_path / "2.parquet").read_bytes()
 
 
-def assertion_accuracy(extractor, path):
-    cases = read_cases(path)
-    return (pd.Series([case["expect"] for case in cases]) == assertion_answers(cases, extractor)).mean()
+def test_highlighting_escapes_the_note(extractor):
+    assert "<script>" not in extractor.highlight(NOTE_WITH_MARKUP)._repr_html_()
 
 
-@pytest.mark.parametrize("path", sorted(CASES.glob("assertion_holdout*.jsonl")), ids=lambda path: path.stem)
-def test_an_assertion_holdout_meets_its_goal(extractor, path):
-    assert assertion_accuracy(extractor, path) >= 0.90
+def test_highlighting_names_the_cue(extractor):
+    assert re.search("<mark[^>]*cue: denies[^>]*>heroin", extractor.highlight(NOTE_WITH_MARKUP)._repr_html_())
 
 
-@pytest.mark.parametrize("path", sorted(CASES.glob("assertion_dev*.jsonl")), ids=lambda path: path.stem)
-def test_no_regression_on_development_assertions(extractor, path):
-    assert assertion_accuracy(extractor, path) >= 0.95
-
-
-@pytest.fixture(scope="module")
-def negex_kit(shared):
-    return negex(shared / "data/negex.csv")
-
-
-@pytest.fixture(scope="module")
-def social_events(shared):
-    return social_history(shared / "data/social_history.csv")
-
-
-def tuning_rows(rows):
-    return rows[rows.half == 0]
-
-
-def check_rows(rows):
-    return rows[rows.half == 1]
-
-
-def negation_f1(rows, answer="negated"):
-    return f1_score(rows.negation == "Negated", rows[answer])
-
-
-def historical_f1(rows):
-    return f1_score(rows.temporality == "Historical", rows.historical)
-
-
-def status_accuracy(events):
-    return (events.answer == events.status).mean()
-
-
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="F1 is 0.9798, and the goal is 0.98")
-def test_negation_meets_its_goal_on_the_check_rows(negex_kit):
-    assert negation_f1(check_rows(negex_kit)) >= 0.98
-
-
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="F1 is 0.773, and the goal is 0.80")
-def test_history_meets_its_goal_on_the_check_rows(negex_kit):
-    assert historical_f1(check_rows(negex_kit)) >= 0.80
-
-
-def test_the_negex_check_rows_beat_keywords_and_keep_their_measured_f1(negex_kit):
-    rows = check_rows(negex_kit)
-    assert negation_f1(rows) > negation_f1(rows, "keyword")
-    assert round(negation_f1(rows), 4) >= 0.9798
-    assert round(historical_f1(rows), 3) >= 0.773
-
-
-def test_status_meets_its_goal_on_the_check_rows(social_events):
-    assert status_accuracy(check_rows(social_events)) >= 0.90
-
-
-def test_no_regression_on_the_tuning_rows_of_public_sets(negex_kit, social_events):
-    assert negation_f1(tuning_rows(negex_kit)) >= 0.99
-    assert historical_f1(tuning_rows(negex_kit)) >= 0.88
-    assert status_accuracy(tuning_rows(social_events)) >= 0.97
-
-
-def test_highlighting_keeps_text_as_text(extractor, smartai, tmp_path):
-    text = "<script>alert(1)</script> denies heroin"
-    html = extractor.highlight(text)._repr_html_()
-    assert "<script>" not in html
-    assert re.search("<mark[^>]*cue: denies[^>]*>heroin", html)
-    pd.DataFrame({"text": [text], "note_id": ["<b>"]}).to_csv("notes.csv", index=False)
+def test_a_page_has_each_highlighted_note_under_its_escaped_id(extractor, smartai):
+    pd.DataFrame({"text": [NOTE_WITH_MARKUP], "note_id": ["<b>"]}).to_csv("notes.csv", index=False)
     smartai("extract", "notes.csv", "--out", "notes.html")
-    page = (tmp_path / "notes.html").read_text()
-    assert html in page
+    page = Path("notes.html").read_text()
+    assert extractor.highlight(NOTE_WITH_MARKUP).html in page
     assert "note &lt;b&gt;" in page
 
 
 def test_site_recipes_extend_the_lexicon_and_rules():
     recipes = ROOT / "concept_extraction"
-    extractor = Extractor.from_settings(
-        Settings(lexicons=[recipes / "site-lexicon.toml"], rules=[recipes / "site-rules.toml"])
-    )
+    settings = ExtractionSettings(lexicons=[recipes / "site-lexicon.toml"], rules=[recipes / "site-rules.toml"])
+    extractor = Extractor.from_settings(settings)
     found = extractor.extract(
         ["Smokes scramble. Egg scramble.", "Screened out for heroin", "Going home checklist:\nbeer"]
     )

@@ -6,54 +6,81 @@ import pytest
 
 from smartai import Extractor
 from smartai.concept_extraction.vocabulary import Vocabulary
-from tests.conftest import ROOT
+from tests.conftest import ROOT, invoke
+from tests.umls_files import mrconso_line, mrsty_line
 
-ROWS = [
-    ("C9000001", "ENG", "P", "MSH", "Xylazine", "N", "T121"),
-    ("C9000002", "ENG", "P", "MSH", "Cocaine-induced vasculitis", "N", "T047"),
-    ("C9000004", "ENG", "S", "MSH", "Frozen shoulder", "N", "T047"),
-    ("C9000003", "ENG", "S", "NCI", "frozen shoulder", "N", "T047"),
-    ("C9000005", "FRE", "P", "MSH", "Epaule", "N", "T047"),
-    ("C9000006", "ENG", "P", "MSH", "Dropsy", "O", "T047"),
-    ("C9000007", "ENG", "P", "MSH", "Elephant", "N", "T015"),
-    ("C9000008", "ENG", "P", "MSH", "Untyped thing", "N", None),
-    ("C9000009", "ENG", "P", "MSH", "ALL", "N", "T191"),
-    ("C9000010", "ENG", "P", "MSH", "Ice", "N", "T197"),
-    ("C9000011", "ENG", "P", "MSH", "Paint thinner", "N", "T131"),
+TERMS = [
+    mrconso_line("C9000001", "Xylazine"),
+    mrconso_line("C9000002", "Cocaine-induced vasculitis"),
+    mrconso_line("C9000004", "Frozen shoulder", status="S"),
+    mrconso_line("C9000003", "frozen shoulder", status="S", source="NCI"),
+    mrconso_line("C9000005", "Epaule", language="FRE"),
+    mrconso_line("C9000006", "Dropsy", suppress="O"),
+    mrconso_line("C9000007", "Elephant"),
+    mrconso_line("C9000008", "Untyped thing"),
+    mrconso_line("C9000009", "ALL"),
+    mrconso_line("C9000010", "Ice"),
+    mrconso_line("C9000011", "Paint thinner"),
 ]
+SEMANTIC_TYPES = {
+    "C9000001": "T121",
+    "C9000002": "T047",
+    "C9000003": "T047",
+    "C9000004": "T047",
+    "C9000005": "T047",
+    "C9000006": "T047",
+    "C9000007": "T015",  # a mammal, which is not among the clinical types
+    "C9000009": "T191",
+    "C9000010": "T197",
+    "C9000011": "T131",
+}
 TEXT = (
     "Xylazine, cocaine induced vasculitis, frozen shoulder, epaule, dropsy, elephant, untyped thing, all, ALL. "
     "Ice, paint thinner"
 )
 
 
-@pytest.fixture
-def umls(tmp_path):
-    folder = tmp_path / "umls/META"
-    folder.mkdir(parents=True)
-    lines = [
-        f"{c}|{lang}|{ts}|L1|PF|S1|Y|A1||||{sab}|PT|D1|{term}|0|{sup}||\n" for c, lang, ts, sab, term, sup, _ in ROWS
-    ]
-    (folder / "MRCONSO.RRF").write_text("".join(lines))
-    (folder / "MRSTY.RRF").write_text("".join(f"{row[0]}|{row[6]}|A|Type|AT1||\n" for row in ROWS if row[6]))
-    return folder.parent
+@pytest.fixture(scope="module")
+def umls(tmp_path_factory):
+    release = tmp_path_factory.mktemp("umls")
+    (release / "META").mkdir()
+    (release / "META/MRCONSO.RRF").write_text("".join(TERMS))
+    (release / "META/MRSTY.RRF").write_text("".join(mrsty_line(cui, tui) for cui, tui in SEMANTIC_TYPES.items()))
+    return release
+
+
+@pytest.fixture(scope="module")
+def from_umls(umls, tmp_path_factory):
+    """The folder of a vocabulary built from that release."""
+    folder = tmp_path_factory.mktemp("built") / "vocabulary"
+    assert invoke("vocab", "build", "--umls", umls, "--out", folder) == 0
+    return folder
 
 
 def found(folder, text):
     return Extractor(Vocabulary.load(Path(folder))).extract([text])
 
 
-def test_umls_is_filtered_merged_and_counted(smartai, umls):
-    assert "1 rows whose CUI is missing from MRSTY" in smartai("vocab", "build", "--umls", umls, "--out", "v").err
-    assert found("v", TEXT)[["text", "cui", "substance"]].to_numpy().tolist() == [
+def test_umls_is_filtered_and_merged_with_the_lexicon(from_umls):
+    assert found(from_umls, TEXT)[["text", "cui", "substance"]].to_numpy().tolist() == [
         ["Xylazine", "C9000001", "sedative"],
         ["cocaine induced vasculitis", "C9000002", "stimulant"],
         ["frozen shoulder", "C9000003", ""],
         ["ALL", "C9000009", ""],
         ["paint thinner", "C9000011", ""],
     ]
-    assert found("v", "tranq").cui.tolist() == ["C9000001"]
-    assert Vocabulary.load(Path("v")).licensed
+
+
+def test_slang_takes_the_cui_that_umls_gives_its_drug(from_umls):
+    assert found(from_umls, "tranq").cui.tolist() == ["C9000001"]
+
+
+def test_a_vocabulary_from_umls_is_marked_as_licensed(from_umls):
+    assert Vocabulary.load(from_umls).licensed
+
+
+def test_rows_that_are_left_out_are_counted(smartai, umls):
+    assert "1 rows whose CUI is missing from MRSTY" in smartai("vocab", "build", "--umls", umls, "--out", "v").err
 
 
 def test_the_subset_recipe_filters_by_source(smartai, umls):
@@ -61,12 +88,12 @@ def test_the_subset_recipe_filters_by_source(smartai, umls):
     assert found("v", "frozen shoulder").cui.tolist() == ["C9000004"]
 
 
-def test_a_table_alone_in_any_row_order(smartai):
+@pytest.mark.parametrize("order", [[0, 1, 2], [2, 1, 0]])
+def test_a_table_alone_in_any_row_order(smartai, order):
     table = pd.DataFrame({"Term": ["sore knee", "sore knee", "sore"], "CUI": ["X2", "X1", "X3"]})
-    for name, rows in (("a", table), ("b", table[::-1])):
-        rows.to_csv(f"{name}.tsv", sep="\t", index=False)
-        smartai("vocab", "build", "--table", f"{name}.tsv", "--no-builtin", "--out", name)
-        assert found(name, "No sore knee or heroin")[["cui", "negated"]].to_numpy().tolist() == [["X1", True]]
+    table.iloc[order].to_csv("terms.tsv", sep="\t", index=False)
+    smartai("vocab", "build", "--table", "terms.tsv", "--no-builtin", "--out", "v")
+    assert found("v", "No sore knee or heroin")[["cui", "negated"]].to_numpy().tolist() == [["X1", True]]
 
 
 def test_building_with_no_imports_reads_as_the_builtin_lexicon_does(smartai, extractor, trained):
@@ -76,18 +103,8 @@ def test_building_with_no_imports_reads_as_the_builtin_lexicon_does(smartai, ext
 
 
 def test_real_format_samples(smartai, shared):
-    data = shared / "data"
-    smartai(
-        "vocab",
-        "build",
-        "--umls",
-        data / "formats/rrf_mesh",
-        "--obo",
-        data / "vocabulary/symp.obo",
-        "--no-builtin",
-        "--out",
-        "v",
-    )
+    sources = ["--umls", shared / "data/formats/rrf_mesh", "--obo", shared / "data/vocabulary/symp.obo"]
+    smartai("vocab", "build", *sources, "--no-builtin", "--out", "v")
     assert found("v", "1,2-dipalmitoylphosphatidylcholine and epistaxis").cui.tolist() == ["C0000039", "C0014591"]
 
 
@@ -114,12 +131,21 @@ def test_no_two_concepts_share_an_id(extractor):
     assert extractor.vocabulary.concepts.to_pandas().groupby("cui").name.nunique().max() == 1
 
 
-def test_a_vocabulary_built_before_a_site_lexicon_is_refused(smartai, refused):
+@pytest.fixture
+def lexicon_added_since_building(smartai):
     Path("notes.csv").write_text("text\nTook scramble caps and heroin\n")
     smartai("vocab", "build", "--out", "v")
     Path("smartai.toml").write_text(f"vocab = 'v'\nlexicons = ['{ROOT}/concept_extraction/site-lexicon.toml']")
+
+
+def test_a_vocabulary_built_before_a_site_lexicon_is_refused(lexicon_added_since_building, refused):
     assert "vocab build` again" in refused("extract", "notes.csv", "--out", "m.csv")
-    for options, expected in (([], ["scramble caps", "heroin"]), (["--no-builtin"], ["scramble caps"])):
-        smartai("vocab", "build", *options, "--out", "v")
-        smartai("extract", "notes.csv", "--out", "m.csv")
-        assert pd.read_csv("m.csv").text.tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"), [([], ["scramble caps", "heroin"]), (["--no-builtin"], ["scramble caps"])]
+)
+def test_building_again_takes_in_a_site_lexicon(lexicon_added_since_building, smartai, options, expected):
+    smartai("vocab", "build", *options, "--out", "v")
+    smartai("extract", "notes.csv", "--out", "m.csv")
+    assert pd.read_csv("m.csv").text.tolist() == expected

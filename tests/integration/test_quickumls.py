@@ -4,7 +4,7 @@ import sys
 
 import pandas as pd
 
-from benchmarks.peers import quickumls_index
+from tests.umls_files import quickumls_index
 
 TERMS = [("heroin", "C0011892", "T121"), ("abdominal pain", "C0000737", "T184"), ("pneumonia", "C0032285", "T047")]
 
