@@ -3,19 +3,17 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from smartai.config import ReadingSettings
 from smartai.errors import InputError, extra
 
 _ROWS_AT_ONCE = 2048
 
 
-def query_frames(path: Path, settings: ReadingSettings) -> Iterator[Any]:
+def query_frames(path: Path, database: str | None) -> Iterator[pd.DataFrame]:
     """Rows stream from the server, and nothing is committed."""
-    url = os.environ.get("SMARTAI_DATABASE") or settings.database
+    url = os.environ.get("SMARTAI_DATABASE") or database
     if not url:
         raise InputError(
             f"{path}: is a query, and no database is named. Set SMARTAI_DATABASE or `database` to its URL."
@@ -29,7 +27,8 @@ def query_frames(path: Path, settings: ReadingSettings) -> Iterator[Any]:
         if engine.name == "sqlite" and not Path(engine.url.database or "").is_file():
             raise InputError(f"{engine.url.database}: no such database. Check the URL.")
         with engine.connect().execution_options(stream_results=True, no_parameters=True) as connection:
-            result = connection.exec_driver_sql(path.read_text("utf-8-sig").strip().removesuffix(";"))
+            query = path.read_text("utf-8-sig").strip().removesuffix(";")
+            result = connection.exec_driver_sql(query)
             for rows in result.partitions(_ROWS_AT_ONCE):
                 yield pd.DataFrame(rows, columns=list(result.keys()), dtype=object)
     except sqlalchemy.exc.SQLAlchemyError as error:

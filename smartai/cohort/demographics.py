@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 from unicodedata import normalize
 
 import numpy as np
@@ -87,10 +88,17 @@ _OMOP_CONCEPTS = {
 _ZERO_OR_ONE = ("0", "0.0", "1", "1.0")
 
 
-def _by_spelling(text: pd.Series, group: Callable[[str], str]) -> Array:
+class RaceEthnicity(NamedTuple):
+    groups: Array
+    by_race_alone: Array
+    """Marks the rows whose ethnicity is unknown, so that race alone decided."""
+
+
+def _by_spelling(text: pd.Series, group_of: Callable[[str], str]) -> Array:
+    """Each cell's group. It is worked out once for each spelling, in lower case and without marks around it."""
     codes, spellings = pd.factorize(text)
-    plain = (normalize("NFKC", spelling).lower().strip(".,;:*'\" ") for spelling in spellings)
-    return np.asarray(np.array(list(map(group, plain)), object)[codes])
+    groups = [group_of(normalize("NFKC", spelling).lower().strip(".,;:*'\" ")) for spelling in spellings]
+    return np.asarray(np.array(groups, object)[codes])
 
 
 def _not_given(text: str) -> bool:
@@ -104,7 +112,7 @@ def ages(encounters: Sheet) -> Floats:
 
 def age_band_names(edges: Sequence[int]) -> list[str]:
     starts = [0, *sorted(edges)]
-    return [f"{a}-{b - 1}" for a, b in pairwise(starts)] + [f"{starts[-1]}+"]
+    return [f"{start}-{end - 1}" for start, end in pairwise(starts)] + [f"{starts[-1]}+"]
 
 
 def age_groups(encounters: Sheet, edges: Sequence[int]) -> Array:
@@ -113,17 +121,18 @@ def age_groups(encounters: Sheet, edges: Sequence[int]) -> Array:
     return np.where(np.isnan(years), UNKNOWN, names[np.searchsorted(sorted(edges), years, "right")])
 
 
-def sex_groups(encounters: Sheet) -> Array:
-    def group(text: str) -> str:
-        if text in ("f", "female", "woman", "w"):
-            return "Female"
-        if text in ("m", "male", "man"):
-            return "Male"
-        return UNKNOWN if _not_given(text) else OTHER
+def _sex(text: str) -> str:
+    if text in ("f", "female", "woman", "w"):
+        return "Female"
+    if text in ("m", "male", "man"):
+        return "Male"
+    return UNKNOWN if _not_given(text) else OTHER
 
+
+def sex_groups(encounters: Sheet) -> Array:
     text = encounters.text("sex")
     encounters.refuse(text.str.fullmatch(r"[\d.]+"), "sex", "is a code", "Write Female, Male or Other.")
-    return _by_spelling(text, group)
+    return _by_spelling(text, _sex)
 
 
 def _cdc_category(code: re.Match[str]) -> str:
@@ -134,7 +143,7 @@ def _cdc_category(code: re.Match[str]) -> str:
 
 
 def _in_words(text: str) -> str:
-    """With codes spelt out, and spaces for dashes and underscores."""
+    """The text with codes spelt out, and spaces for dashes and underscores."""
     text = _CDC_CODE.sub(_cdc_category, _OMOP_CONCEPTS.get(text, text))
     return re.sub(r"[\s_‐‑–—-]+", " ", text).strip()
 
@@ -144,7 +153,8 @@ def _hispanic_answer(words: str) -> str | None:
     term = _HISPANIC_TERM.search(words) or _HISPANIC_ORIGIN.search(words)
     if term is None:
         return None
-    before, after = words[: term.start()], words[term.end() :]
+    before = words[: term.start()]
+    after = words[term.end() :]
     if _DOUBT_BEFORE.search(before):
         return UNKNOWN
     if _DENIAL_BEFORE.search(before) or _DENIAL_AFTER.match(after):
@@ -167,7 +177,8 @@ def _named_race(words: str) -> str | None:
         return BLACK
     if white:
         return WHITE
-    return OTHER if affirmed != words else None
+    denies_a_race = affirmed != words
+    return OTHER if denies_a_race else None
 
 
 def _race(text: str) -> str:
@@ -201,11 +212,11 @@ def _without_codes(encounters: Sheet, column: str, known: Sequence[str], remedy:
     return text
 
 
-def race_ethnicity_groups(encounters: Sheet) -> tuple[Array, Array]:
-    """The groups, and the rows where race alone decided."""
+def race_ethnicity_groups(encounters: Sheet) -> RaceEthnicity:
+    """Hispanic ethnicity comes before any race."""
     if "race_ethnicity" in encounters and "race" not in encounters:
         both = _without_codes(encounters, "race_ethnicity", [*_OMOP_CONCEPTS], "Write the group in words.")
-        return _by_spelling(both, _race), np.zeros(len(encounters), bool)
+        return RaceEthnicity(groups=_by_spelling(both, _race), by_race_alone=np.zeros(len(encounters), bool))
 
     race_text = _without_codes(encounters, "race", [*_OMOP_CONCEPTS], "Write the race as a word.")
     ethnicity_text = _without_codes(
@@ -216,4 +227,7 @@ def race_ethnicity_groups(encounters: Sheet) -> tuple[Array, Array]:
     if "race" not in encounters:
         # MIMIC-III and others keep race in a column named `ethnicity`.
         race = _by_spelling(ethnicity_text, _race_in_ethnicity)
-    return np.where(ethnicity == HISPANIC, HISPANIC, race), (ethnicity == UNKNOWN) & (race != UNKNOWN)
+    return RaceEthnicity(
+        groups=np.where(ethnicity == HISPANIC, HISPANIC, race),
+        by_race_alone=(ethnicity == UNKNOWN) & (race != UNKNOWN),
+    )

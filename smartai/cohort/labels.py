@@ -21,7 +21,9 @@ _SCREENING_COLUMNS = {
 
 
 def _alcohol(encounters: Sheet) -> Floats:
-    audit, sex = encounters.number("audit_score", 0, 40), sex_groups(encounters)
+    """A score between the two cut-offs is unknown unless the sex is Female or Male."""
+    audit = encounters.number("audit_score", 0, 40)
+    sex = sex_groups(encounters)
     positive = (audit >= AUDIT_CUTOFF_MEN) | ((audit >= AUDIT_CUTOFF_WOMEN) & (sex == "Female"))
     negative = (audit < AUDIT_CUTOFF_WOMEN) | ((audit < AUDIT_CUTOFF_MEN) & (sex == "Male"))
     negative |= np.isnan(audit) & (encounters.binary("alcohol_prescreen") == 0)
@@ -29,9 +31,15 @@ def _alcohol(encounters: Sheet) -> Floats:
 
 
 def _drug(encounters: Sheet, label: str) -> Floats:
+    """A positive score counts for the classes of drug that `drug_class` names."""
     dast = encounters.number("dast_score", 0, 28)
-    meanings = {"opioid": float(label == "opioid"), "both": 1.0, "none": np.nan}
-    meanings |= dict.fromkeys(("non_opioid", "nonopioid"), float(label == "non_opioid"))
+    meanings = {
+        "opioid": float(label == "opioid"),
+        "non_opioid": float(label == "non_opioid"),
+        "nonopioid": float(label == "non_opioid"),
+        "both": 1.0,
+        "none": np.nan,
+    }
     of_class = encounters.choice("drug_class", meanings, "Use opioid, non_opioid or both.")
     negative = (dast < DAST_CUTOFF) | (np.isnan(dast) & (encounters.binary("drug_prescreen") == 0))
     return np.select([dast >= DAST_CUTOFF, negative], [of_class, 0.0], np.nan)
@@ -46,32 +54,40 @@ def has_label(encounters: Sheet, label: str) -> bool:
 
 
 def read_labels(encounters: Sheet, labels: Sequence[str], weak: bool = False) -> Floats:
-    """One column for each label. A label's own column comes before the screening columns."""
+    """One column for each label. With `weak`, they come from ICD codes."""
     if weak:
-        groups = code_groups("labels")
-        if unknown := [label for label in labels if label not in groups]:
-            raise InputError(f"ICD codes give no label '{unknown[0]}'. They give {', '.join(groups)}.")
-        return coded(encounters, {label: groups[label] for label in labels})
-    columns = []
-    for label in labels:
-        if label in encounters:
-            columns.append(encounters.binary(label))
-        elif _screened_for(encounters, label):
-            columns.append(_alcohol(encounters) if label == "alcohol" else _drug(encounters, label))
-        else:
-            raise InputError(
-                f"{encounters.name}: no column for the label '{label}'. Add a 0/1 column or the screening "
-                "columns, name your labels with --labels, or give --encounters."
-            )
-    return np.column_stack(columns)
+        return _weak_labels(encounters, labels)
+    return np.column_stack([_label(encounters, label) for label in labels])
+
+
+def _weak_labels(encounters: Sheet, labels: Sequence[str]) -> Floats:
+    groups = code_groups("labels")
+    if unknown := [label for label in labels if label not in groups]:
+        raise InputError(f"ICD codes give no label '{unknown[0]}'. They give {', '.join(groups)}.")
+    return coded(encounters, {label: groups[label] for label in labels})
+
+
+def _label(encounters: Sheet, label: str) -> Floats:
+    """A label's own column comes before the screening columns."""
+    if label in encounters:
+        return encounters.binary(label)
+    if not _screened_for(encounters, label):
+        raise InputError(
+            f"{encounters.name}: no column for the label '{label}'. Add a 0/1 column or the screening "
+            "columns, name your labels with --labels, or give --encounters."
+        )
+    return _alcohol(encounters) if label == "alcohol" else _drug(encounters, label)
 
 
 def _like_body_weight(encounters: Sheet, weights: Floats) -> bool:
-    """Beside other measures of the body, or spread as adults' weights are in kilograms or pounds."""
+    """Whether the column is beside other measures of the body, or spread as adults' weights are in kg or pounds."""
     if "height" in encounters or "bmi" in encounters:
         return True
-    low, middle, high = np.percentile(weights, [10, 50, 90])
-    return bool(len(np.unique(weights)) >= 30 and 55 <= middle <= 230 and middle / 1.8 < low < high < middle * 1.8)
+    low, median, high = np.percentile(weights, [10, 50, 90])
+    many_values = len(np.unique(weights)) >= 30
+    adult_median = 55 <= median <= 230
+    near_the_median = median / 1.8 < low < high < median * 1.8
+    return bool(many_values and adult_median and near_the_median)
 
 
 def read_weights(encounters: Sheet) -> Floats:
@@ -97,4 +113,7 @@ def patient_keys(encounters: Sheet) -> Array:
     """Who each encounter belongs to. Without a patient id, an encounter is its own patient."""
     patient = encounters.text("patient_id")
     has_id = ~patient.str.lower().isin(BLANKS)
-    return np.asarray(("p" + patient).where(has_id, "e" + encounters.text("encounter_id")), object)
+    # The prefixes keep a patient and an encounter that share an id apart.
+    by_patient = "p" + patient
+    by_encounter = "e" + encounters.text("encounter_id")
+    return np.asarray(by_patient.where(has_id, by_encounter), object)

@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache
-from typing import Any
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -12,113 +11,106 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from smartai.cohort.cohort import BATCH_BYTES, Cohort
+from smartai.cohort.encounters import encounters_within, given_encounters, with_note_labels
 from smartai.cohort.limits import MAX_NOTE_BYTES
 from smartai.cohort.markup import without_markup
+from smartai.cohort.note_index import NO_TIME_COLUMN, TEXT_COLUMNS, note_index
 from smartai.cohort.sheet import Sheet
-from smartai.cohort.sources import Opened, open_notes
+from smartai.cohort.sources import NoteSource, open_notes
 from smartai.cohort.tables import ROW, SKIPPED, Source, source_name
 from smartai.cohort.text_store import TextStore, blank_texts
-from smartai.cohort.times import read_times
-from smartai.cohort.window import cancellations, cancelled, hours_after_admission, refuse_mixed_offsets
+from smartai.cohort.window import (
+    TimeColumn,
+    cancellations,
+    cancelled,
+    hours_after_admission,
+    refuse_mixed_offsets,
+)
 from smartai.config import ReadingSettings
 from smartai.errors import InputError
-from smartai.schema import NOTE_COLUMNS
+from smartai.schema import Array
 from smartai.support.progress import log
 
-_STORED = ("position", "size", "checksum", "_blank")
+_CANCELLED_REASON = "rows of cancelled or deleted notes"
+# All that is needed of a note when the encounters have a table of their own.
+_OWN_COLUMNS = ("encounter_id", "note_id", "time", "replaces", "cancelled", ROW)
+# Above a batch's size, so that a table that a reader has already cut to that size stays whole.
+_SPLIT_BYTES = 3 * BATCH_BYTES // 2
+_RELEASE_MEMORY_ABOVE_NOTES = 50_000
 
 
-def note_batches(opened: Opened, name: str, skipped: Counter[str]) -> Iterator[Any]:
-    """Stream the notes as plain text, about a megabyte at a time, numbering rows from 1 where they have no ids."""
+def note_batches(source: NoteSource, name: str, skipped: Counter[str]) -> Iterator[pa.Table]:
+    """Stream the notes as plain text, about a megabyte at a time, numbering rows from 1 where they have no ids.
+
+    Rows that the source leaves out are counted in `skipped`, by reason.
+    """
     count = 0
-    for table in opened.reader.notes():
+    for table in source.reader.notes():
         if SKIPPED in table.column_names:
-            skipped.update(filter(None, table[SKIPPED].to_pylist()))
+            skipped.update(reason for reason in table[SKIPPED].to_pylist() if reason)
             table = table.filter(pc.equal(table[SKIPPED], "")).drop_columns(SKIPPED)
         sizes = pc.binary_length(table["text"]).to_numpy()
         if sizes.max(initial=0) > MAX_NOTE_BYTES:
             place = f"{name}, row {table[ROW][sizes.argmax()]}"
             raise InputError(f"{place}: the note is over {MAX_NOTE_BYTES // 10**6} MB. Split or remove it.")
         table = table.set_column(table.column_names.index("text"), "text", without_markup(table["text"]))
-        numbers = pa.array(np.arange(count + 1, count + len(table) + 1)).cast(pa.large_string())
+        table = _with_ids(table, first_number=count + 1)
         count += len(table)
-        for column in ("encounter_id", "note_id"):
-            if column not in table.column_names:
-                table = table.append_column(column, numbers)
-        starts = np.flatnonzero(np.diff((np.cumsum(sizes) - sizes) // (3 * BATCH_BYTES // 2), prepend=-1))
-        yield from (table[start:end] for start, end in zip(starts, [*starts[1:], len(table)], strict=False))
+        for start, end in pairwise(_split_points(sizes, _SPLIT_BYTES)):
+            yield table[start:end]
     if not count:
         left_out = "".join(f"; it has {number:,} {reason}" for reason, number in skipped.items())
         raise InputError(f"{name}: holds no notes{left_out}. Check the path and the export.")
 
 
-def text_batches(notes: Source, settings: ReadingSettings) -> Iterator[Any]:
-    """Every version of every note that was never cancelled, for work that needs no encounters."""
-    opened, name, skipped = open_notes(notes, settings, text=True), source_name(notes, "notes"), Counter[str]()
-    if opened.holds_concepts:
+def _with_ids(notes: pa.Table, first_number: int) -> pa.Table:
+    numbers = pa.array(np.arange(first_number, first_number + len(notes))).cast(pa.large_string())
+    for column in ("encounter_id", "note_id"):
+        if column not in notes.column_names:
+            notes = notes.append_column(column, numbers)
+    return notes
+
+
+def _split_points(sizes: Array, part_size: int) -> list[int]:
+    """The first row of each part, and then the end. A part has the rows that start in one stretch of `part_size`.
+
+    >>> _split_points(np.array([4, 4, 4, 25, 1]), part_size=10)
+    [0, 3, 4, 5]
+    """
+    part = (np.cumsum(sizes) - sizes) // part_size
+    starts = np.flatnonzero(np.diff(part, prepend=-1))
+    return [*starts.tolist(), len(sizes)]
+
+
+def text_batches(notes: Source, settings: ReadingSettings) -> Iterator[pa.Table]:
+    """Yield every version of every note that was never cancelled, for work that needs no encounters."""
+    source = open_notes(notes, settings, text=True)
+    name = source_name(notes, "notes")
+    if source.holds_concepts:
         raise InputError(f"{name}: holds CUIs and no text. Train or screen with it, or give the notes.")
-
-    def ids(table: Any) -> Sheet:
-        return Sheet.of(name, [table.select(["encounter_id", "note_id", "cancelled", ROW])])
-
-    @cache
-    def withdrawn() -> pd.DataFrame:
-        """A cancellation may come after its note, so a source with that column is read twice."""
-        tables = (table for table in note_batches(opened, name, Counter()) if "cancelled" in table.column_names)
-        return pd.concat([cancellations(ids(table)) for table in tables])
-
-    for table in note_batches(opened, name, skipped):
+    skipped = Counter[str]()
+    withdrawn = None
+    for table in note_batches(source, name, skipped):
         if "cancelled" in table.column_names:
-            marked = cancelled(ids(table), withdrawn())
-            skipped["rows of cancelled or deleted notes"] += int(marked.sum())
+            if withdrawn is None:
+                withdrawn = _all_cancellations(source, name)
+            marked = cancelled(_cancellation_columns(table, name), withdrawn)
+            skipped[_CANCELLED_REASON] += int(marked.sum())
             table = table.filter(~marked)
         yield table
-    for reason, count in (+skipped).items():
-        log.info(f"Left out: {count:,} {reason}.")
+    for reason, count in skipped.items():
+        if count:
+            log.info(f"Left out: {count:,} {reason}.")
 
 
-def _encounters_within(notes: Sheet, rolled_up: Sequence[str]) -> Sheet:
-    """One row for each encounter of a file that is both tables. A value may stand on any of its rows."""
-    frame = notes.frame.drop(columns=[*NOTE_COLUMNS, *_STORED], errors="ignore")
-    codes, ids = pd.factorize(frame["encounter_id"])
-    if len(ids) == len(frame):
-        return Sheet(notes.name, frame)
-    result = frame.drop_duplicates("encounter_id").reset_index(drop=True)
-    faults = {}
-    for column in frame.columns.difference(["encounter_id", ROW]):
-        if column in rolled_up:
-            highest = pd.Series(notes.binary(column)).groupby(codes).max()
-            result[column] = highest.map({0.0: "0", 1.0: "1"}).fillna("").astype("str")
-            continue
-        given = frame[column].where(frame[column] != "")
-        result[column] = given.groupby(codes).first().fillna("")
-        differs = given.notna().to_numpy() & (given.to_numpy() != result[column].to_numpy()[codes])
-        try:
-            notes.refuse(differs, column, "differs from the encounter's earlier row", "Make them agree.")
-        except InputError as fault:
-            faults[column] = fault
-    return Sheet(notes.name, result, faults)
+def _cancellation_columns(notes: pa.Table, name: str) -> Sheet:
+    return Sheet.of(name, [notes.select(["encounter_id", "note_id", "cancelled", ROW])])
 
 
-def _given_encounters(encounters: Source | None, opened: Opened) -> Sheet | None:
-    """The export's own table, or the user's. Given both, the user's rows take the columns that they lack."""
-    own = opened.reader.encounters()
-    if own is not None:
-        own.require_unique("encounter_id")
-    if encounters is None:
-        return own
-    table = Sheet.read(encounters, "encounter_id", opened.settings, "encounters")
-    table.require_unique("encounter_id")
-    if own is None:
-        return table
-    lacking = ["encounter_id", *own.frame.columns.difference(table.frame.columns)]
-    return replace(table, frame=table.frame.merge(own.frame[lacking], how="left", on="encounter_id").fillna(""))
-
-
-def _release_memory(notes: int) -> None:
-    """Arrow's allocator would keep what each step freed, which is several times the size of the index."""
-    if notes > 50_000:
-        pa.default_memory_pool().release_unused()
+def _all_cancellations(source: NoteSource, name: str) -> pd.DataFrame:
+    """A cancellation may come after its note, so a source with that column is read a second time."""
+    tables = (table for table in note_batches(source, name, Counter()) if "cancelled" in table.column_names)
+    return pd.concat([cancellations(_cancellation_columns(table, name)) for table in tables])
 
 
 def read_cohort(
@@ -135,72 +127,132 @@ def read_cohort(
 
     With `text`, a source that has both notes and their concepts gives the notes.
     """
-    opened = open_notes(notes, settings, ("text",) if encounters is None else ("text", "encounter_id"), text)
-    table, name = _given_encounters(encounters, opened), source_name(notes, "notes")
-    store, parts, skipped = TextStore(), [], Counter[str]()
-    wanted = {"encounter_id", "note_id", "time", "replaces", "cancelled", ROW, *note_labels}
-    for batch in note_batches(opened, name, skipped):
-        stored = store.append(batch["text"])
-        stored["_blank"] = blank_texts(batch["text"])
-        kept = [column for column in batch.column_names if column != "text" and (table is None or column in wanted)]
-        parts.append(pa.table({**{column: batch[column] for column in kept}, **stored}))
-    sheet = Sheet.of(name, parts)
-    del parts
-    _release_memory(len(sheet))
-    unowned = (sheet.text("encounter_id") == "").to_numpy()
-    if opened.kind == "table" or unowned.all():
-        sheet.refuse(unowned, "encounter_id", "is not an id", "Fill it in.")
-    elif unowned.any():
-        skipped["notes of no encounter"] = int(unowned.sum())
-        sheet = sheet.take(np.flatnonzero(~unowned))
-    if table is None:
-        table = _encounters_within(sheet, note_labels)
-    elif labelled := [label for label in note_labels if label in sheet and label not in table]:
-        rolled = _encounters_within(sheet, labelled).frame[["encounter_id", *labelled]]
-        table = Sheet(table.name, table.frame.merge(rolled, how="left", on="encounter_id").fillna(""))
-    cohort = windowed(sheet, table, store, opened.settings, window_hours)
-    cohort = replace(cohort, counts=dict(skipped) | cohort.counts, holds_concepts=opened.holds_concepts)
-    del sheet
+    needs = ("text",) if encounters is None else ("text", "encounter_id")
+    source = open_notes(notes, settings, needs, text)
+    encounter_sheet = given_encounters(encounters, source)
+
+    name = source_name(notes, "notes")
+    store = TextStore()
+    skipped = Counter[str]()
+    columns = None if encounter_sheet is None else [*_OWN_COLUMNS, *note_labels]
+    note_sheet = Sheet.of(name, [_stored(batch, store, columns) for batch in note_batches(source, name, skipped)])
+    _release_memory(len(note_sheet))
+    note_sheet = _with_an_encounter(note_sheet, source, skipped)
+
+    if encounter_sheet is None:
+        encounter_sheet = encounters_within(note_sheet, note_labels)
+    else:
+        encounter_sheet = with_note_labels(encounter_sheet, note_sheet, note_labels)
+
+    cohort = windowed(note_sheet, encounter_sheet, store, source.settings, window_hours)
+    cohort = replace(cohort, counts=dict(skipped) | cohort.counts, holds_concepts=source.holds_concepts)
+    del note_sheet
     _release_memory(len(cohort.notes))
-    cohort = cohort if every_version else cohort.latest_versions()
+    if not every_version:
+        cohort = cohort.latest_versions()
     _release_memory(len(cohort.notes))
     return cohort
+
+
+def _stored(notes: pa.Table, store: TextStore, columns: Sequence[str] | None) -> pa.Table:
+    """Move the text to the store, and leave `TEXT_COLUMNS` in its place. Of the rest, keep `columns`, or else all."""
+    names = [name for name in notes.column_names if name != "text"]
+    if columns is not None:
+        names = [name for name in names if name in columns]
+    kept = {name: notes[name] for name in names}
+    return pa.table({**kept, **store.append(notes["text"]), "_blank": blank_texts(notes["text"])})
+
+
+def _with_an_encounter(notes: Sheet, source: NoteSource, skipped: Counter[str]) -> Sheet:
+    """A blank encounter id is a fault in a user's table. In an export it is normal, as for an outpatient's note."""
+    no_encounter = (notes.text("encounter_id") == "").to_numpy()
+    if source.kind == "table" or no_encounter.all():
+        notes.refuse(no_encounter, "encounter_id", "is not an id", "Fill it in.")
+    if not no_encounter.any():
+        return notes
+    skipped["notes of no encounter"] = int(no_encounter.sum())
+    return notes.take(np.flatnonzero(~no_encounter))
+
+
+def _release_memory(notes: int) -> None:
+    """Arrow's allocator would keep what each step freed, which is several times the size of the index."""
+    if notes > _RELEASE_MEMORY_ABOVE_NOTES:
+        pa.default_memory_pool().release_unused()
 
 
 def windowed(
     notes: Sheet, encounters: Sheet, store: TextStore, settings: ReadingSettings, limit: float | None
 ) -> Cohort:
-    """Every version of the notes that were filed by the cut-off, and never cancelled."""
+    """Every version of the notes that were filed within `limit` hours of admission, and never cancelled.
+
+    `notes` has `TEXT_COLUMNS` in place of the text, which is in `store`.
+    """
+    encounter = _encounter_rows(notes, encounters)
+    listed = encounter >= 0
+    withdrawn = np.zeros(len(notes), bool)
+    if "cancelled" in notes:
+        withdrawn = listed & cancelled(notes, cancellations(notes))
+    counts = {
+        "notes of encounters that are not in the encounters table": int((~listed).sum()),
+        _CANCELLED_REASON: int(withdrawn.sum()),
+    }
+    kept = listed & ~withdrawn
+    if not kept.all():
+        notes = notes.take(np.flatnonzero(kept))
+        encounter = encounter[kept]
+
+    filed = None
+    if "time" in notes:
+        filed = TimeColumn.read(notes, "time", settings)
+        refuse_mixed_offsets(settings, filed)
+    index = _index(notes, encounter, filed)
+
+    window_applied = False
+    late_notes = 0
+    remarks = []
+    if limit is not None and filed is not None and "admit_time" in encounters:
+        index["hours"] = hours_after_admission(filed, encounters, encounter, settings)
+        late = index["hours"] > limit
+        untimed = index["hours"].isna() & (settings.blank_time == "exclude")
+        index = index[~late & ~untimed]
+        window_applied = True
+        late_notes = int(late.sum())
+        counts[f"notes filed more than {limit:g} hours after admission"] = late_notes
+        counts["notes with a blank time"] = int(untimed.sum())
+    elif limit is not None:
+        missing = "`time`" if filed is None else "`admit_time`"
+        remarks.append(f"There is no {missing} column, so no window applies and every note counts.")
+
+    # Ties in time are broken by content, so that the order of rows cannot change a score.
+    order = ["encounter"] if filed is None else ["encounter", "filed", "checksum"]
+    return Cohort(
+        encounters=encounters,
+        notes=index.sort_values(order, kind="stable", ignore_index=True),
+        store=store,
+        window_hours=limit,
+        counts=counts,
+        remarks=tuple(remarks),
+        window_applied=window_applied,
+        late_notes=late_notes,
+    )
+
+
+def _encounter_rows(notes: Sheet, encounters: Sheet) -> Array:
+    """Each note's row in the encounters table, or -1 if its encounter is not there."""
     ids = pa.array(encounters.frame["encounter_id"])
-    encounter = np.asarray(pc.index_in(pa.array(notes.frame["encounter_id"]), ids).fill_null(-1))
-    if (encounter < 0).all():
+    rows = np.asarray(pc.index_in(pa.array(notes.frame["encounter_id"]), ids).fill_null(-1))
+    if (rows < 0).all():
         raise InputError(
             f"{notes.name}: no encounter_id is in {encounters.name}. Ids are text, so check leading zeros."
         )
-    withdrawn = (encounter >= 0) & ("cancelled" in notes and cancelled(notes, cancellations(notes)))
-    counts = {
-        "notes of encounters that are not in the encounters table": int((encounter < 0).sum()),
-        "rows of cancelled or deleted notes": int(withdrawn.sum()),
-    }
-    if not (kept := (encounter >= 0) & ~withdrawn).all():
-        notes, encounter = notes.take(np.flatnonzero(kept)), encounter[kept]
-    frame = notes.frame.filter(["encounter_id", "note_id", "replaces", *_STORED])
-    frame, remarks = frame.assign(encounter=encounter, filed=0, hours=np.nan), []
-    if "time" in notes:
-        filed = read_times(notes, "time", settings)
-        frame["filed"] = filed.instant.astype(np.int64)
-        refuse_mixed_offsets(settings, (notes, "time", filed))
-    if limit is not None and "time" in notes and "admit_time" in encounters:
-        frame["hours"] = hours_after_admission(notes, filed, encounters, encounter, settings)
-        late = frame["hours"] > limit
-        untimed = frame["hours"].isna() & (settings.blank_time == "exclude")
-        counts[f"notes filed more than {limit:g} hours after admission"] = int(late.sum())
-        counts["notes with a blank time"] = int(untimed.sum())
-        frame = frame[~late & ~untimed]
-    elif limit is not None:
-        missing = "`admit_time`" if "time" in notes else "`time`"
-        remarks.append(f"There is no {missing} column, so no window applies and every note counts.")
-    # Ties in time are broken by content, so that the order of rows cannot change a score.
-    order = ["encounter", "filed", "checksum"] if "time" in notes else ["encounter"]
-    frame = frame.sort_values(order, kind="stable", ignore_index=True)
-    return Cohort(encounters, frame, store, limit, counts, tuple(remarks))
+    return rows
+
+
+def _index(notes: Sheet, encounter: Array, filed: TimeColumn | None) -> pd.DataFrame:
+    """The note index before any window, with the rows as they were read."""
+    carried = ("encounter_id", "note_id", "replaces", *TEXT_COLUMNS)
+    columns = {name: notes.frame[name] for name in carried if name in notes}
+    columns["encounter"] = encounter
+    columns["filed"] = np.full(len(notes), NO_TIME_COLUMN) if filed is None else filed.times.instant
+    columns["hours"] = np.full(len(notes), np.nan)
+    return note_index(columns)

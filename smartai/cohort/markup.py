@@ -1,47 +1,67 @@
 """RTF and HTML notes as plain text."""
 
 import re
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_START = r"(?i)^[\s\x{feff}]*(\{\\rtf|<(!doctype html|\?xml|html|head|body|div|p|span|table|h[1-6]|b|font|ul)[\s>])"
-_BREAKS = {"br", "p", "div", "tr", "li", "ul", "ol", "table", "section", "pre", *(f"h{n}" for n in range(1, 7))}
-_UNSEEN = {"script", "style", "title"}
+_MARKUP_START = (
+    r"(?i)^[\s\x{feff}]*"
+    r"(\{\\rtf|<(!doctype html|\?xml|html|head|body|div|p|span|table|h[1-6]|b|font|ul)[\s>])"
+)
+_HEADING_TAGS = {"h1", "h2", "h3", "h4", "h5", "h6"}
+_LINE_BREAK_TAGS = {"br", "p", "div", "tr", "li", "ul", "ol", "table", "section", "pre", *_HEADING_TAGS}
+_HIDDEN_TAGS = {"script", "style", "title"}
 
 
 class _HtmlText:
     """A target for lxml's parser, which then builds no tree."""
 
     def __init__(self) -> None:
-        self.parts: list[str] = []
-        self.unseen = self.verbatim = 0
+        self._parts: list[str] = []
+        self._open_hidden_tags = 0
+        self._open_pre_tags = 0
 
-    def _edge(self, tag: str, step: int) -> None:
-        self.unseen += step * (tag in _UNSEEN)
-        self.verbatim += step * (tag == "pre")
-        if tag in _BREAKS and self.parts and (self.parts[-1] != "\n" or (tag == "br" and step > 0)):
-            self.parts.append("\n")
+    def _after_line_break(self) -> bool:
+        return bool(self._parts) and self._parts[-1] == "\n"
 
-    def start(self, tag: str, attributes: Any) -> None:
-        self._edge(tag, 1)
+    def _end_line(self, even_if_empty: bool = False) -> None:
+        if self._parts and (even_if_empty or not self._after_line_break()):
+            self._parts.append("\n")
+
+    def start(self, tag: str, attributes: Mapping[str, str]) -> None:
+        if tag in _HIDDEN_TAGS:
+            self._open_hidden_tags += 1
+        if tag == "pre":
+            self._open_pre_tags += 1
+        if tag in _LINE_BREAK_TAGS:
+            self._end_line(even_if_empty=tag == "br")
         if tag == "input" and attributes.get("type") in ("checkbox", "radio"):
-            self.parts.append(" ☒ " if "checked" in attributes else " ☐ ")
+            self._parts.append(" ☒ " if "checked" in attributes else " ☐ ")
 
     def end(self, tag: str) -> None:
-        self._edge(tag, -1)
+        if tag in _HIDDEN_TAGS:
+            self._open_hidden_tags -= 1
+        if tag == "pre":
+            self._open_pre_tags -= 1
+        if tag in _LINE_BREAK_TAGS:
+            self._end_line()
         if tag in ("td", "th"):
-            self.parts.append("\t")
+            self._parts.append("\t")
 
     def data(self, text: str) -> None:
-        text = text if self.verbatim else re.sub(r"[ \t\r\n]+", " ", text)
-        if not self.unseen and (text != " " or self.parts[-1:] != ["\n"]):
-            self.parts.append(text)
+        if self._open_hidden_tags:
+            return
+        if not self._open_pre_tags:
+            text = re.sub(r"[ \t\r\n]+", " ", text)
+        if text == " " and self._after_line_break():
+            return
+        self._parts.append(text)
 
     def close(self) -> str:
-        return "".join(self.parts).strip()
+        return "".join(self._parts).strip()
 
 
 def html_text(html: str) -> str:
@@ -52,23 +72,28 @@ def html_text(html: str) -> str:
     return str(parser.close())
 
 
-def _plain(text: str) -> str:
-    if text.lstrip("\ufeff \t\r\n").startswith("<"):
-        return html_text(text)
+def _rtf_text(text: str) -> str:
     from striprtf.striprtf import rtf_to_text
 
     try:
         plain = rtf_to_text(text, errors="replace")  # type: ignore[no-untyped-call]
     except (ValueError, IndexError, LookupError, OverflowError):
         return text  # its words can still be read among the control words
+    # RTF writes a character such as an emoji as two surrogates, which this joins.
     return str(plain).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def without_markup(texts: Any) -> Any:
+def _plain(text: str) -> str:
+    is_html = text.lstrip("\ufeff \t\r\n").startswith("<")
+    return html_text(text) if is_html else _rtf_text(text)
+
+
+def without_markup(texts: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     """Convert the notes that begin as RTF or HTML, and leave the rest as they are."""
-    marked = pc.match_substring_regex(texts, _START)
+    marked = pc.match_substring_regex(texts, _MARKUP_START)
     if not pc.any(marked).as_py():
         return texts
-    texts, marked = texts.combine_chunks(), marked.combine_chunks()
+    texts = texts.combine_chunks()
+    marked = marked.combine_chunks()
     plain = [_plain(text) for text in texts.take(np.flatnonzero(marked)).to_pylist()]
     return pc.replace_with_mask(texts, marked, pa.array(plain, texts.type))

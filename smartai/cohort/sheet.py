@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,13 @@ _BINARY = {
 _LONGEST_QUOTED = 32
 
 
+def _quoted(cell: str) -> str:
+    """A cell as a message shows it. A long one may be note text that slipped into the wrong column."""
+    if not cell:
+        return "a blank"
+    return repr(cell) if len(cell) <= _LONGEST_QUOTED else "the value"
+
+
 @dataclass(frozen=True)
 class Sheet:
     """`faults` are raised when their column is read, so that a column nobody uses can do no harm.
@@ -30,12 +37,13 @@ class Sheet:
     """
 
     name: str
-    frame: Any
+    frame: pd.DataFrame
     faults: Mapping[str, InputError] = field(default_factory=dict)
     taken_from: "Sheet | None" = field(default=None, repr=False)
 
     @classmethod
-    def of(cls, name: str, tables: Iterable[Any]) -> Self:
+    def of(cls, name: str, tables: Iterable[pa.Table]) -> Self:
+        """Join batches of text columns. A column that a batch lacks is blank in its rows."""
         frame = pa.concat_tables(tables, promote_options="default").to_pandas()
         return cls(name, frame.fillna(""))
 
@@ -53,22 +61,21 @@ class Sheet:
         whole_sheet = self if self.taken_from is None else self.taken_from
         return Sheet(self.name, self.frame.iloc[rows].reset_index(drop=True), self.faults, whole_sheet)
 
-    def text(self, column: str) -> Any:
+    def text(self, column: str) -> pd.Series:
         """The column, or blanks where the table lacks it."""
         if column in self.faults:
             raise self.faults[column]
         return self.frame[column] if column in self else pd.Series("", self.frame.index, dtype="str")
 
-    def refuse(self, bad: Any, column: str, problem: str, remedy: str) -> None:
+    def refuse(self, bad: Array | pd.Series, column: str, problem: str, remedy: str) -> None:
         """Raise for the first row where `bad` holds, if there is one."""
         rows = np.flatnonzero(bad)
-        if len(rows):
-            value = self.text(column).iloc[rows[0]]
-            # A long value may be note text that slipped into the wrong column.
-            shown = "a blank" if not value else repr(value) if len(value) <= _LONGEST_QUOTED else "the value"
-            others = f" ({len(rows) - 1:,} more rows too)" if len(rows) > 1 else ""
-            place = f"{self.name}, row {self.frame[ROW].iloc[rows[0]]}, column '{column}'"
-            raise InputError(f"{place}: {shown} {problem}{others}. {remedy}")
+        if not len(rows):
+            return
+        cell = _quoted(self.text(column).iloc[rows[0]])
+        others = f" ({len(rows) - 1:,} more rows too)" if len(rows) > 1 else ""
+        place = f"{self.name}, row {self.frame[ROW].iloc[rows[0]]}, column '{column}'"
+        raise InputError(f"{place}: {cell} {problem}{others}. {remedy}")
 
     def require_unique(self, column: str) -> None:
         self.refuse(self.frame[column] == "", column, "is not an id", "Fill it in or remove the row.")
@@ -78,8 +85,11 @@ class Sheet:
         """What each cell's word means, or NaN for a blank."""
         codes, words = pd.factorize(self.text(column))
         known = {**dict.fromkeys(BLANKS, np.nan), **meanings}
-        values: Floats = np.array([known.get(column_key(w) if w != "-" else w, np.inf) for w in words])[codes]
-        self.refuse(np.isinf(values), column, "is not understood", remedy)
+        # A lone dash is a blank, which `column_key` would turn into an underscore.
+        keys = [word if word == "-" else column_key(word) for word in words]
+        understood = np.array([key in known for key in keys], bool)
+        self.refuse(~understood[codes], column, "is not understood", remedy)
+        values: Floats = np.array([known[key] for key in keys])[codes]
         return values
 
     def binary(self, column: str) -> Floats:
@@ -88,7 +98,8 @@ class Sheet:
     def number(self, column: str, low: float = -np.inf, high: float = np.inf, ignore: str = "") -> Floats:
         """Numbers in the notation of their column, less whatever matches `ignore`; NaN for a blank."""
         cells = self._number_cells(column, ignore)
-        whole_sheet, whole_column = self, cells
+        whole_sheet = self
+        whole_column = cells
         if self.taken_from is not None and column in self.taken_from:
             whole_sheet = self.taken_from
             whole_column = whole_sheet._number_cells(column, ignore)
@@ -111,14 +122,14 @@ class Sheet:
 
     def _notation(self, column: str, cells: pd.Series, low: float, high: float) -> Notation:
         """The one notation that the column shows. Cells that are no number in either are passed over."""
-        fits_point, fits_comma = DECIMAL_POINT.fits(cells), DECIMAL_COMMA.fits(cells)
-        only_point, only_comma = fits_point & ~fits_comma, fits_comma & ~fits_point
+        fits_point = DECIMAL_POINT.fits(cells)
+        fits_comma = DECIMAL_COMMA.fits(cells)
+        only_point = fits_point & ~fits_comma
+        only_comma = fits_comma & ~fits_point
         remedy = "Write the whole column with decimal points and no thousands separators."
         if only_point.any() or only_comma.any():
-            if only_point.sum() >= only_comma.sum():
-                usual, exceptions = DECIMAL_POINT, only_comma
-            else:
-                usual, exceptions = DECIMAL_COMMA, only_point
+            usual = DECIMAL_POINT if only_point.sum() >= only_comma.sum() else DECIMAL_COMMA
+            exceptions = only_comma if usual is DECIMAL_POINT else only_point
             self.refuse(exceptions, column, f"does not fit other rows, which are written for {usual.name}", remedy)
             return usual
 

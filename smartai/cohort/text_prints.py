@@ -26,27 +26,40 @@ class TextPrints(NamedTuple):
 
 @kernel
 def _note_prints(data: Array, bounds: Array, folded: Array) -> tuple[Array, Array]:
-    """The notes "No  EtOH." and "no etoh" get the same hash, and both have 6 letters."""
-    hashes, letters = np.zeros(len(bounds) - 1, np.uint64), np.zeros(len(bounds) - 1, np.int64)
-    for note in range(len(bounds) - 1):
-        value, count = np.uint64(0), 0
+    """For each note, an FNV hash of its letters and digits, and how many there are.
+
+    The notes "No  EtOH." and "no etoh" get the same hash, and both have 6 letters.
+    """
+    note_count = len(bounds) - 1
+    hashes = np.zeros(note_count, np.uint64)
+    letters = np.zeros(note_count, np.int64)
+    for note in range(note_count):
+        value = np.uint64(0)
+        count = 0
         for byte in data[bounds[note] : bounds[note + 1]]:
+            # Every other byte is folded to 0 and leaves the hash as it is, so the loop needs no branch.
             letter = folded[byte]
             value = (value ^ letter) * np.uint64(_FNV_PRIME if letter else 1)
             count += letter > 0
-        hashes[note], letters[note] = value, count
+        hashes[note] = value
+        letters[note] = count
     return hashes, letters
 
 
 def text_prints(cohort: Cohort) -> TextPrints:
     """The notes' hashes are added up, so their order plays no part either."""
-    hashes, letters = np.zeros(len(cohort.encounters), np.int64), np.zeros(len(cohort.encounters), np.int64)
-    by_encounter = []
+    hashes = np.zeros(len(cohort.encounters), np.int64)
+    letters = np.zeros(len(cohort.encounters), np.int64)
+    long_note_hashes = []
     for batch in cohort.batches():
-        note_hashes, note_letters = _note_prints(*text_buffers(batch.texts), _FOLDED)
+        data, bounds = text_buffers(batch.texts)
+        unsigned_hashes, note_letters = _note_prints(data, bounds, _FOLDED)
+        note_hashes = unsigned_hashes.view(np.int64)
         encounter = batch.notes["encounter"].to_numpy()
-        np.add.at(hashes, encounter, note_hashes.view(np.int64))
+        np.add.at(hashes, encounter, note_hashes)
         np.add.at(letters, encounter, note_letters)
-        long = note_letters >= _FEWEST_LETTERS
-        by_encounter += np.split(note_hashes.view(np.int64)[long], bounds_of(long)[batch.bounds[1:-1]])
-    return TextPrints(hashes, letters, by_encounter)
+
+        is_long = note_letters >= _FEWEST_LETTERS
+        long_notes_before_encounter = bounds_of(is_long)[batch.bounds]
+        long_note_hashes += np.split(note_hashes[is_long], long_notes_before_encounter[1:-1])
+    return TextPrints(hashes=hashes, letters=letters, note_hashes=long_note_hashes)

@@ -1,5 +1,7 @@
 """Which notes count: those filed by the cut-off, each in its latest version."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
@@ -12,74 +14,101 @@ _HOUR = np.timedelta64(1, "h")
 _TO_END_OF_DAY = np.timedelta64(86_399, "s")
 
 
-def _instants(sheet: Sheet, column: str, times: Times, used: Array, settings: ReadingSettings) -> Array:
+class TimeColumn(NamedTuple):
+    """Times with the column that they were read from, so that a fault can name its cell."""
+
+    sheet: Sheet
+    name: str
+    times: Times
+
+    @classmethod
+    def read(cls, sheet: Sheet, name: str, settings: ReadingSettings) -> "TimeColumn":
+        return cls(sheet, name, read_times(sheet, name, settings))
+
+
+def _instants(column: TimeColumn, used: Array, settings: ReadingSettings) -> Array:
+    """The instants by which the window is measured. Only a row that is `used` can be refused."""
+    sheet, name, times = column
     if settings.blank_time == "refuse":
         remedy = 'Fill it in, or set blank_time = "include" or "exclude".'
-        sheet.refuse(used & np.isnat(times.written), column, "leaves the window unknown", remedy)
+        sheet.refuse(used & np.isnat(times.written), name, "leaves the window unknown", remedy)
     if settings.date_only == "refuse":
         remedy = 'Export the time too, or set date_only = "start-of-day" or "end-of-day".'
-        sheet.refuse(used & times.date_only, column, "has no time of day, so the window is unknown", remedy)
+        sheet.refuse(used & times.date_only, name, "has no time of day, so the window is unknown", remedy)
     if settings.date_only == "end-of-day":
         return np.where(times.date_only, times.instant + _TO_END_OF_DAY, times.instant)
     return times.instant
 
 
-def refuse_mixed_offsets(settings: ReadingSettings, *columns: tuple[Sheet, str, Times]) -> None:
-    if not settings.timezone and any(times.has_offset.any() for _, _, times in columns):
-        for sheet, column, times in columns:
-            bare = ~times.has_offset & ~np.isnat(times.written)
-            remedy = 'Set the site\'s zone in smartai.toml, such as timezone = "America/Chicago".'
-            sheet.refuse(bare, column, "has no UTC offset, and other times have one", remedy)
+def refuse_mixed_offsets(settings: ReadingSettings, *columns: TimeColumn) -> None:
+    """A time with a UTC offset can be compared with one that has none only if the site's zone is set."""
+    if settings.timezone or not any(column.times.has_offset.any() for column in columns):
+        return
+    remedy = 'Set the site\'s zone in smartai.toml, such as timezone = "America/Chicago".'
+    for sheet, name, times in columns:
+        bare = ~times.has_offset & ~np.isnat(times.written)
+        sheet.refuse(bare, name, "has no UTC offset, and other times have one", remedy)
 
 
-def hours_after_admission(
-    notes: Sheet, filed: Times, encounters: Sheet, encounter: Array, settings: ReadingSettings
-) -> Floats:
-    """Real hours from admission to filing for each note; NaN where a blank time is allowed."""
-    admitted = read_times(encounters, "admit_time", settings)
-    has_text = ~notes.frame["_blank"].to_numpy()
+def hours_after_admission(filed: TimeColumn, encounters: Sheet, encounter: Array, settings: ReadingSettings) -> Floats:
+    """Real hours from admission to filing for each note; NaN where a blank time is allowed.
+
+    `encounter` is each note's row in `encounters`.
+    """
+    admitted = TimeColumn.read(encounters, "admit_time", settings)
+    has_text = ~filed.sheet.frame["_blank"].to_numpy()
     has_notes = np.bincount(encounter[has_text], minlength=len(encounters)) > 0
-    start = _instants(encounters, "admit_time", admitted, has_notes, settings)
-    end = _instants(notes, "time", filed, has_text, settings)
-    refuse_mixed_offsets(settings, (notes, "time", filed), (encounters, "admit_time", admitted))
+    start = _instants(admitted, has_notes, settings)
+    end = _instants(filed, has_text, settings)
+    refuse_mixed_offsets(settings, filed, admitted)
     hours: Floats = (end - start[encounter]) / _HOUR
     return hours
 
 
-def _among(rows: pd.DataFrame, column: str, others: pd.DataFrame, their_column: str, owner: str) -> Array:
-    ours, theirs = (pd.MultiIndex.from_frame(f) for f in (rows[[owner, column]], others[[owner, their_column]]))
-    return np.asarray(ours.isin(theirs))
+def _rows_among(rows: pd.DataFrame, others: pd.DataFrame) -> Array:
+    """Whether each row equals a row of `others`. Columns are matched by their position."""
+    return np.asarray(pd.MultiIndex.from_frame(rows).isin(pd.MultiIndex.from_frame(others)))
 
 
 def cancellations(notes: Sheet) -> pd.DataFrame:
-    """The ids of the notes that these rows cancel."""
-    return notes.frame.loc[
-        (notes.binary("cancelled") == 1) & (notes.frame["note_id"] != ""), ["encounter_id", "note_id"]
-    ]
+    """The `encounter_id` and `note_id` of the notes that these rows cancel."""
+    cancels = (notes.binary("cancelled") == 1) & (notes.frame["note_id"] != "")
+    return notes.frame.loc[cancels, ["encounter_id", "note_id"]]
 
 
 def cancelled(notes: Sheet, withdrawn: pd.DataFrame) -> Array:
-    """Every version and addendum of a cancelled note, whenever it was cancelled: it may be another patient's."""
+    """Mark every version and addendum of a cancelled note, whenever it was cancelled: it may be another patient's.
+
+    `withdrawn` holds the `cancellations` of the whole source.
+    """
     marked: Array = notes.binary("cancelled") == 1
     if withdrawn.empty:
         return marked
-    frame = notes.frame.assign(parent=notes.frame["note_id"].str.split(ADDENDUM, n=1, regex=False).str[0])
-    return np.asarray(
-        marked
-        | _among(frame, "note_id", withdrawn, "note_id", "encounter_id")
-        | _among(frame, "parent", withdrawn, "note_id", "encounter_id")
-    )
+    ids = notes.frame[["encounter_id", "note_id"]]
+    parent_ids = ids.assign(note_id=ids["note_id"].str.split(ADDENDUM, n=1, regex=False).str[0])
+    return np.asarray(marked | _rows_among(ids, withdrawn) | _rows_among(parent_ids, withdrawn))
 
 
 def superseded(notes: pd.DataFrame) -> Array:
-    """Earlier versions and exact repeats. Different texts under one id and time are parts, and all stay."""
+    """Mark the earlier versions and exact repeats in a note index, and the notes that another replaces.
+
+    Different texts under one id and time are parts of one version, and all stay. Here a note has a draft, two parts,
+    and a repeat of the second part:
+
+    >>> notes = pd.DataFrame({"encounter": 0, "note_id": "n", "filed": [1, 2, 2, 2], "checksum": [7, 8, 9, 9]})
+    >>> superseded(notes).tolist()
+    [True, False, False, True]
+    """
     result = np.zeros(len(notes), bool)
-    repeated = (notes.duplicated(["encounter", "note_id"], keep=False) & (notes["note_id"] != "")).to_numpy()
+    note_key = ["encounter", "note_id"]
+    repeated = (notes.duplicated(note_key, keep=False) & (notes["note_id"] != "")).to_numpy()
     if repeated.any():
         versions = notes[repeated]
-        latest = versions.groupby(["encounter", "note_id"])["filed"].transform("max")
-        copies = versions.duplicated(["encounter", "note_id", "filed", "checksum"])
+        latest = versions.groupby(note_key)["filed"].transform("max")
+        copies = versions.duplicated([*note_key, "filed", "checksum"])
         result[repeated] = (versions["filed"] < latest) | copies
-    if "replaces" in notes and (replacing := notes[notes["replaces"] != ""]).size:
-        result |= _among(notes, "note_id", replacing, "replaces", "encounter")
+    if "replaces" in notes:
+        replacements = notes[notes["replaces"] != ""]
+        if not replacements.empty:
+            result |= _rows_among(notes[note_key], replacements[["encounter", "replaces"]])
     return result

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -40,29 +40,41 @@ class _Merges:
         return self._chain(name)[-1]
 
 
+class _Version(NamedTuple):
+    """One version of a note, which a correction under the same time overwrites."""
+
+    encounter_id: str
+    note_id: str
+    time: str
+
+    @classmethod
+    def of(cls, note: Record) -> "_Version":
+        return cls(note["encounter_id"], note["note_id"], note["time"])
+
+
 class _Survey(NamedTuple):
-    """What later messages can say about earlier ones. `last_edit` is a message's number."""
+    """What later messages can say about earlier ones, from a first reading of them all."""
 
     encounters: dict[str, Record]
     visits: _Merges
     patients: _Merges
-    last_edit: dict[tuple[str, ...], int]
+    last_correction: dict[_Version, int]
+    """For each corrected version, the number of the last message that corrects it."""
 
 
 def _raw_messages(path: Path) -> Iterator[bytes]:
-    rest, size = b"", 0
+    rest = b""
+    size = 0
     with pa.input_stream(path) as stream:
+        # Blocks grow with an unfinished message, so that a long one is not searched over and over.
         while block := stream.read(max(1 << 20, len(rest))):
             *whole, rest = MESSAGE_START.split(rest + block)
             check_record(len(rest), f"{path}, a message")
-            check_expansion(path, size := size + len(block))
+            size += len(block)
+            check_expansion(path, size)
             # What comes before the first message is a batch's header.
             yield from (data for data in whole if data.startswith(b"MSH"))
     yield rest
-
-
-def _version(note: Record) -> tuple[str, ...]:
-    return note["encounter_id"], note["note_id"], note["time"]
 
 
 @dataclass(frozen=True)
@@ -79,9 +91,11 @@ class Hl7Export:
 
     @cached_property
     def _survey(self) -> _Survey:
-        survey = _Survey({}, _Merges(), _Merges(), {})
+        survey = _Survey(encounters={}, visits=_Merges(), patients=_Merges(), last_correction={})
         for number, update in enumerate(self._updates()):
-            survey.last_edit.update({_version(n): number for n in update.notes if n.get(CORRECTS) and n["note_id"]})
+            for note in update.notes:
+                if note.get(CORRECTS) and note["note_id"]:
+                    survey.last_correction[_Version.of(note)] = number
             if update.encounter:
                 survey.encounters.setdefault(update.encounter["encounter_id"], {}).update(update.encounter)
             survey.patients.add(update.patient_merges)
@@ -89,25 +103,28 @@ class Hl7Export:
         return survey
 
     def encounters(self) -> Sheet | None:
-        known, visits, patients, _ = self._survey
-        records = [
-            record | {"patient_id": patients.survivor(record.get("patient_id", ""))}
-            for name, record in known.items()
-            if record.get("status") != "cancelled" and visits.survivor(name) == name
-        ]
+        survey = self._survey
+        records = []
+        for encounter_id, record in survey.encounters.items():
+            merged_away = survey.visits.survivor(encounter_id) != encounter_id
+            if record.get("status") != "cancelled" and not merged_away:
+                records.append(record | {"patient_id": survey.patients.survivor(record.get("patient_id", ""))})
         if not records:
             raise InputError(f"{self.files[0]}: no message has an encounter that stands in PV1-19. Check the feed.")
         fields = [name for name in ENCOUNTER_FIELDS if any(record.get(name) for record in records)]
-        return joined_encounters(
-            Sheet.of(str(self.files[0]), record_tables(records, fields)), None, None, self.settings
-        )
+        visits = Sheet.of(str(self.files[0]), record_tables(records, fields))
+        return joined_encounters(visits, patients=None, diagnoses=None, settings=self.settings)
 
     def _notes(self) -> Iterator[Record]:
+        survey = self._survey
         for number, update in enumerate(self._updates()):
             for note in update.notes:
-                # A corrected version loses its text and keeps its row, which may replace another note.
-                emptied = {"text": ""} if number != self._survey.last_edit.get(_version(note), number) else {}
-                yield note | emptied | {"encounter_id": self._survey.visits.survivor(note["encounter_id"])}
+                record = note | {"encounter_id": survey.visits.survivor(note["encounter_id"])}
+                correction = survey.last_correction.get(_Version.of(note))
+                if correction is not None and correction != number:
+                    # A corrected version loses its text and keeps its row, which may replace another note.
+                    record["text"] = ""
+                yield record
 
-    def notes(self) -> Iterator[Any]:
+    def notes(self) -> Iterator[pa.Table]:
         return record_tables(self._notes(), NOTE_FIELDS)
