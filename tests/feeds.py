@@ -1,9 +1,13 @@
 """HL7 messages for tests."""
 
+_KINDS = {"A": "ADT", "T": "MDM", "R": "ORU"}
+
 
 def segment(name, **fields):
-    numbered = {int(key[1:]): value for key, value in fields.items()}
-    return "|".join([name, *(str(numbered.get(number, "")) for number in range(1, max(numbered) + 1))])
+    """Fields are given by number: `segment("PID", f1=1, f3="P1")` is `PID|1||P1`."""
+    by_number = {int(key.removeprefix("f")): str(value) for key, value in fields.items()}
+    values = [by_number.get(number, "") for number in range(1, max(by_number) + 1)]
+    return "|".join([name, *values])
 
 
 def message(
@@ -17,7 +21,8 @@ def message(
     patient="P1",
     extra=(),
 ):
-    kind = {"A": "ADT", "T": "MDM", "R": "ORU"}[event[0]]
+    """A message for an event such as `A01` or `T02`. `extra` segments go at its end."""
+    kind = _KINDS[event[0]]
     lines = [
         f"MSH|^~\\&|EHR|HOSPITAL|SMARTAI|HOSPITAL|{time}||{kind}^{event}|{event}-{encounter}-{note}-{time}|P|2.5.1",
         segment(
@@ -25,6 +30,9 @@ def message(
         ),
         segment("PV1", f1=1, f19=f"{encounter}^^^HOSPITAL", f44=admitted),
     ]
-    lines += [segment("TXA", f1=1, f2="HP", f12=note, f13=parent)] if kind == "MDM" else []
-    lines += [] if text is None else [segment("OBX", f1=1, f2="ED" if "^Base64^" in text else "FT", f5=text, f11="F")]
+    if kind == "MDM":
+        lines.append(segment("TXA", f1=1, f2="HP", f12=note, f13=parent))
+    if text is not None:
+        value_type = "ED" if "^Base64^" in text else "FT"
+        lines.append(segment("OBX", f1=1, f2=value_type, f5=text, f11="F"))
     return "\r".join([*lines, *extra]) + "\r"

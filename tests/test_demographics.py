@@ -1,9 +1,17 @@
-import pandas as pd
 import pytest
 
-from smartai import InputError, Settings
-from smartai.cohort.demographics import BLACK, HISPANIC, OTHER, UNKNOWN, WHITE, race_ethnicity_groups
-from smartai.cohort.sheet import Sheet
+from smartai import InputError
+from smartai.cohort.demographics import (
+    BLACK,
+    HISPANIC,
+    OTHER,
+    UNKNOWN,
+    WHITE,
+    age_groups,
+    race_ethnicity_groups,
+    sex_groups,
+)
+from tests.reading import encounter_sheet
 
 HISPANIC_SPELLINGS = [
     "Hispanic, not otherwise specified",
@@ -144,50 +152,92 @@ OTHER_RACES = [
 ]
 
 
+def one_person(**cells):
+    return race_ethnicity_groups(encounter_sheet(**{column: [cell] for column, cell in cells.items()}))
+
+
 def group_of(**cells):
-    """The group of one person, and whether race alone decided it."""
-    frame = pd.DataFrame([{"encounter_id": "e", **cells}])
-    groups, by_race_alone = race_ethnicity_groups(Sheet.read(frame, "encounter_id", Settings(), "encounters"))
-    return groups[0], by_race_alone[0]
+    return one_person(**cells).groups[0]
 
 
 @pytest.mark.parametrize("spelling", HISPANIC_SPELLINGS)
-def test_hispanic_in_any_column(spelling):
-    assert group_of(race="White", ethnicity=spelling) == (HISPANIC, False)
-    assert group_of(race=spelling)[0] == HISPANIC
-    assert group_of(race_ethnicity=spelling)[0] == HISPANIC
+def test_hispanic_ethnicity_comes_before_race(spelling):
+    person = one_person(race="White", ethnicity=spelling)
+    assert person.groups[0] == HISPANIC
+    assert not person.by_race_alone[0]
+
+
+@pytest.mark.parametrize("spelling", HISPANIC_SPELLINGS)
+@pytest.mark.parametrize("column", ["race", "race_ethnicity"])
+def test_hispanic_is_read_from_a_column_of_race(column, spelling):
+    assert group_of(**{column: spelling}) == HISPANIC
 
 
 @pytest.mark.parametrize("spelling", NOT_HISPANIC_SPELLINGS)
 def test_a_denial_leaves_the_group_to_race(spelling):
-    assert group_of(race="White", ethnicity=spelling) == (WHITE, False)
-    assert group_of(race_ethnicity=spelling)[0] == UNKNOWN
+    person = one_person(race="White", ethnicity=spelling)
+    assert person.groups[0] == WHITE
+    assert not person.by_race_alone[0]
+
+
+@pytest.mark.parametrize("spelling", NOT_HISPANIC_SPELLINGS)
+def test_a_denial_with_no_race_is_unknown(spelling):
+    assert group_of(race_ethnicity=spelling) == UNKNOWN
 
 
 @pytest.mark.parametrize("spelling", UNKNOWN_SPELLINGS)
-def test_an_unknown_answer(spelling):
-    assert group_of(race="White", ethnicity=spelling) == (WHITE, True)
-    assert group_of(race=spelling)[0] == UNKNOWN
-    assert group_of(race_ethnicity=spelling)[0] == UNKNOWN
+def test_race_alone_decides_when_ethnicity_is_unknown(spelling):
+    person = one_person(race="White", ethnicity=spelling)
+    assert person.groups[0] == WHITE
+    assert person.by_race_alone[0]
+
+
+@pytest.mark.parametrize("spelling", UNKNOWN_SPELLINGS)
+@pytest.mark.parametrize("column", ["race", "race_ethnicity"])
+def test_an_unknown_race_is_an_unknown_group(column, spelling):
+    assert group_of(**{column: spelling}) == UNKNOWN
 
 
 @pytest.mark.parametrize(("group", "spelling"), [(group, spelling) for group in RACES for spelling in RACES[group]])
 @pytest.mark.parametrize("column", ["race", "race_ethnicity", "ethnicity"])
-def test_race_in_any_column(column, group, spelling):
-    assert group_of(**{column: spelling})[0] == group
+def test_race_is_read_from_any_column(column, group, spelling):
+    assert group_of(**{column: spelling}) == group
 
 
 @pytest.mark.parametrize("spelling", OTHER_RACES)
-def test_other_races(spelling):
-    assert group_of(race=spelling)[0] == OTHER
+def test_a_race_with_no_group_of_its_own_is_other(spelling):
+    assert group_of(race=spelling) == OTHER
 
 
 @pytest.mark.parametrize(("answer", "group"), [("Y", HISPANIC), ("1", HISPANIC), ("N", WHITE), ("0", WHITE)])
-def test_ethnicity_as_yes_or_no(answer, group):
-    assert group_of(race="White", ethnicity=answer) == (group, False)
+def test_ethnicity_may_be_yes_or_no(answer, group):
+    person = one_person(race="White", ethnicity=answer)
+    assert person.groups[0] == group
+    assert not person.by_race_alone[0]
 
 
 @pytest.mark.parametrize("column", ["race", "ethnicity", "race_ethnicity"])
 def test_a_bare_code_is_refused(column):
     with pytest.raises(InputError, match=f"column '{column}': '2' is a code"):
         group_of(**{column: "2"})
+
+
+def test_each_row_of_a_table_gets_its_own_group():
+    people = race_ethnicity_groups(
+        encounter_sheet(
+            race=["Black", "Black or African American", "WHITE", "Declined", "White, Asian"],
+            ethnicity=["", "Not Spanish/Hispanic/Latino", "Puerto Rican", "", "Non-Hispanic"],
+        )
+    )
+    assert people.groups.tolist() == ["Non-Hispanic Black", "Non-Hispanic Black", "Hispanic", "Unknown", "Other"]
+    assert people.by_race_alone.tolist() == [True, False, False, False, False]
+
+
+def test_ages_fall_into_bands():
+    people = encounter_sheet(age=["17", "44,5", "90+", "", "45"])
+    assert age_groups(people, [18, 45]).tolist() == ["0-17", "18-44", "45+", "Unknown", "45+"]
+
+
+def test_spellings_of_sex_merge():
+    people = encounter_sheet(sex=["f", "Female.", "MALE", "M", "nonbinary", "", "U"])
+    assert sex_groups(people).tolist() == ["Female", "Female", "Male", "Male", "Other", "Unknown", "Unknown"]

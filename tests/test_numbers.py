@@ -2,14 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from smartai import InputError, Settings
+from smartai import InputError
 from smartai.cohort.demographics import ages
-from smartai.cohort.sheet import Sheet
-
-
-def column(cells, name="weight"):
-    frame = pd.DataFrame({"encounter_id": range(len(cells)), name: cells})
-    return Sheet.read(frame, "encounter_id", Settings(), "encounters")
+from tests.reading import encounter_sheet
 
 
 @pytest.mark.parametrize(
@@ -34,12 +29,15 @@ def column(cells, name="weight"):
     ],
 )
 def test_the_column_shows_its_notation(cells, values):
-    np.testing.assert_array_equal(column(cells).number("weight"), values)
+    np.testing.assert_array_equal(encounter_sheet(weight=cells).number("weight"), values)
 
 
-def test_the_range_settles_the_notation():
-    assert ages(column(["45,125", "1,500 years"], "age")).tolist() == [45.125, 1.5]
-    assert column(["1,250", "2,500"]).number("weight", low=100).tolist() == [1250, 2500]
+def test_a_highest_value_rules_out_thousands():
+    assert ages(encounter_sheet(age=["45,125", "1,500 years"])).tolist() == [45.125, 1.5]
+
+
+def test_a_lowest_value_rules_out_decimals():
+    assert encounter_sheet(weight=["1,250", "2,500"]).number("weight", low=100).tolist() == [1250, 2500]
 
 
 @pytest.mark.parametrize(
@@ -59,13 +57,17 @@ def test_the_range_settles_the_notation():
 )
 def test_doubt_is_refused_by_cell(cells, message):
     with pytest.raises(InputError, match=rf"row \d, column 'weight': .*{message}"):
-        column(cells).number("weight")
+        encounter_sheet(weight=cells).number("weight")
 
 
 def test_some_rows_read_as_they_do_in_the_whole_column():
-    assert column(["1.250", "12,5"]).take(np.array([0])).number("weight").tolist() == [1250]
-    rows = column(["1,250", "40", "heavy"]).take(np.array([0, 2])).take(np.array([0]))
-    assert rows.number("weight").tolist() == [1250]
+    first_row = encounter_sheet(weight=["1.250", "12,5"]).take(np.array([0]))
+    assert first_row.number("weight").tolist() == [1250]
+
+
+def test_rows_taken_twice_still_read_as_they_do_in_the_whole_column():
+    first_row = encounter_sheet(weight=["1,250", "40", "heavy"]).take(np.array([0, 2])).take(np.array([0]))
+    assert first_row.number("weight").tolist() == [1250]
 
 
 def test_weights_with_thousands_reach_the_metrics(smartai):
