@@ -10,8 +10,8 @@ import torch
 
 from benchmarks.plain_cnn import PAPER_SHAPE, PlainCNN
 from benchmarks.timing import paper_sized, seconds
-from smartai.models.networks.architectures import Network
 from smartai.models.epochs.lightning import cpu_has_bfloat16
+from smartai.models.networks.architectures import Network
 
 
 def step_seconds(network, batches, device, autocast=False):

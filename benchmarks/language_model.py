@@ -7,19 +7,18 @@ import numpy as np
 import pandas as pd
 import torch
 
-from benchmarks.extraction_accuracy import CASES, read_cases
 from benchmarks.methods import CHAT
 from benchmarks.timing import seconds
 from smartai import Screener
 from smartai.config import Settings
-from smartai.models.passages.splitter import Splitter
-from smartai.models.prompted.prompts import guideline_of
+from smartai.models.passages.splitter import Chunking, Splitter
+from tests.labelled_cases import CASES, read_cases
 
 
 def gate(notes):
     """How many sentences there are, how many pass, and which notes have one that does."""
     rules = Screener.from_rules("drugs")
-    splitter = Splitter(rules.method.model.extractor, 1000, 100, guideline_of("drugs")["candidates"])
+    splitter = Splitter(rules.method.model.extractor, Chunking.of_size(1000, rules.task.guideline().candidates))
     found = [(batch.first, splitter.passages(batch)) for batch in rules.read(notes).batches()]
     owners = np.concatenate([first + passages.owner for first, passages in found])
     return sum(len(np.unique(p.reading.layout.sentence)) for _, p in found), len(owners), owners

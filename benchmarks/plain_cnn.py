@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from benchmarks.timing import PAPER_VOCABULARY
-from smartai.models.networks.architectures import Shape
+from smartai.models.networks.plan import Shape
 
 PAPER_SHAPE = Shape("cnn", PAPER_VOCABULARY, 3, embedding=300, filters=1024, hidden=32, dropout=0.4)
 

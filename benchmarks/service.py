@@ -14,11 +14,11 @@ from benchmarks.plain_cnn import PAPER_SHAPE
 from benchmarks.timing import PAPER_VOCABULARY, command
 from smartai import Screener
 from smartai.bundle import Bundle, save_bundle
-from smartai.calibration.stored import Calibration
-from smartai.models.networks.predictor import NetworkPredictor
 from smartai.calibration.decision import Decision
+from smartai.calibration.stored import Calibration
 from smartai.config import load_settings
 from smartai.models.networks.architectures import Network
+from smartai.models.networks.predictor import NetworkPredictor
 from tests.durability import survive_kills, synthetic_feed
 from tests.postgres import running_postgres
 from tests.service_process import Live, send
@@ -35,7 +35,9 @@ def paper_sized_bundle(folder):
     command("train", "--arch", "logreg", "--epochs", 1, cwd=folder)
     small = Bundle(folder / "runs/logreg")
     padding = [str(number) for number in range(PAPER_VOCABULARY - len(small.model().tokens))]
-    model = replace(small.model(), tokens=[*small.model().tokens, *padding], predictor=NetworkPredictor(Network(PAPER_SHAPE)))
+    model = replace(
+        small.model(), tokens=[*small.model().tokens, *padding], predictor=NetworkPredictor(Network(PAPER_SHAPE))
+    )
     save_bundle(folder / "paper", small.card.model_copy(update={"synthetic": False}), model)
 
     screener = Screener.load(folder / "paper", load_settings(folder / "smartai.toml"))

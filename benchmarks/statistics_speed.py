@@ -7,17 +7,18 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 from benchmarks.plain_cnn import PAPER_SHAPE, PlainCNN
 from benchmarks.timing import PAPER_MEAN_LENGTH, paper_sized, seconds
-from smartai import Screener, Settings
-from smartai.bundle import Calibration
+from smartai import Screener
+from smartai.calibration.stored import Calibration
 from smartai.cohort.text_store import bounds_of
 from smartai.explain import Explainer
 from smartai.metrics.design import Design
 from smartai.metrics.ranking import resampled_areas
 from smartai.metrics.resampling import Bootstrap
 from smartai.models.networks.architectures import Network
+from smartai.models.networks.predictor import NetworkPredictor
 from smartai.models.tokens.model import TokenModel
 from smartai.models.tokens.sequences import Sequences
-from smartai.tasks import all_tasks
+from smartai.tasks import task_named
 
 
 def bootstrap(random, rows=17_000):
@@ -42,8 +43,9 @@ def lime(random):
 
     def ours():
         # A new model each time, so that building the encounter's table is counted.
-        model = TokenModel([], None, [], None, network)
-        Explainer(Screener(all_tasks()["misuse"], model, Calibration({}), None, Settings())).local_models(ids, 10, 0)
+        model = TokenModel([], None, [], None, NetworkPredictor(network))
+        screener = Screener(task=task_named("misuse"), method=model, calibration=Calibration({}))
+        Explainer(screener).local_models(ids, 10, 0)
 
     network, text = Network(PAPER_SHAPE), " ".join(map(str, ids))
     return seconds(lambda: LimeTextExplainer().explain_instance(text, classify, labels=(0, 1, 2)), 1, False), seconds(

@@ -251,9 +251,7 @@ class Screener:
 
         if journal is None:
             return scored(units.batches())
-        stored = journal.through(
-            units.batches(), attrgetter("digest"), lambda rest: map(Result.to_tables, scored(rest))
-        )
+        stored = journal.resume(units.batches(), attrgetter("digest"), lambda rest: map(Result.to_tables, scored(rest)))
         return map(Result.from_tables, stored)
 
     def score(

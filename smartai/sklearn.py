@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from smartai.api.options import PathLike, resolve
-from smartai.api.training import training_request, training_settings
+from smartai.api.training import TrainOptions, training_request, training_settings
 from smartai.bundle import Bundle, save_bundle
 from smartai.cohort.given import Tables, as_notes
 from smartai.cohort.loading import read_cohort
@@ -38,7 +38,7 @@ from smartai.training.saving import held_out_scores, make_card
 __all__ = ["ConceptVectorizer", "ScreeningClassifier"]
 
 # A list, Series, array or generator of texts, or a DataFrame with one column or one named `text`.
-Texts = Iterable[str | None] | pd.DataFrame
+Texts: TypeAlias = Iterable[str | None] | pd.DataFrame
 _BUNDLE = "bundle"
 
 
@@ -133,7 +133,7 @@ class ScreeningClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         patients = np.arange(len(notes)) if groups is None else np.asarray(groups)
         if patients.shape != (len(notes),):
             raise InputError(f"groups must have an entry for each of the {len(notes):,} texts.")
-        settings = training_settings({**self.get_params(deep=False), "labels": list(labels.columns)})
+        settings = training_settings(TrainOptions(labels=list(labels.columns)) | self.get_params(deep=False))
         ids = {"encounter_id": np.arange(len(notes))}
         tables = Tables(notes.assign(**ids), labels.assign(**ids, patient_id=patients), ReadingSettings())
         with tempfile.TemporaryDirectory() as folder:
@@ -235,7 +235,7 @@ class ConceptVectorizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """The same as `fit` and then `transform`, reading each text once."""
         if not isinstance(self.min_df, int | np.integer) or self.min_df < 1:
             raise InputError("min_df must be a whole number of texts, 1 or more.")
-        vars(self).pop("_featurizer", None)  # its parameters may have been set since the last fit
+        self.__dict__.pop("_featurizer", None)  # its parameters may have been set since the last fit
         encoded = self._encoded(X)
         distinct, _ = bags(encoded.sequences, len(encoded.names))
         texts_with = np.bincount(distinct.ids, minlength=len(encoded.names))

@@ -1,8 +1,9 @@
 import os
 import shutil
 import time
-from contextlib import chdir
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
+from io import StringIO
 from pathlib import Path
 
 import pytest
@@ -36,6 +37,14 @@ def invoke(*arguments):
     log.handlers, log.propagate = [], True
     log.setLevel(0)
     return stopped.value.code or 0
+
+
+def run_in(folder, *arguments):
+    """Run a command that must succeed, for a fixture that several tests share."""
+    with chdir(folder), redirect_stdout(StringIO()) as out, redirect_stderr(StringIO()) as err:
+        status = invoke(*arguments)
+    assert status == 0, err.getvalue()
+    return Outcome(status, out.getvalue(), err.getvalue())
 
 
 @pytest.fixture

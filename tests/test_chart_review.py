@@ -16,9 +16,9 @@ from smartai.metrics.rates import confusion, confusions
 from smartai.reports.number_format import written
 from smartai.validation.evaluation import area_estimates, evaluate
 from smartai.validation.replay import replay_metrics, with_moments
-from smartai.validation.score_files import of_scores
+from smartai.validation.score_files import ScoreTables, of_scores
 from tests.simulated import hospital, outcomes, review, review_design, unweighted_design, weighted_design
-from tests.test_validation import metrics
+from tests.tables import metrics
 
 
 def figures(rows, design):
@@ -106,7 +106,10 @@ def test_flags_that_did_not_make_the_strata_may_hide_in_a_heavy_one(smartai):
 def test_live_alerts_may_hide_in_an_unflagged_stratum(tmp_path):
     sheet = review(hospital(14_000, seed=1), charts=200, seed=0).assign(_key=range(200))
     sheet.to_csv(tmp_path / "sheet.csv", index=False)
-    scored = replace(of_scores(tmp_path / "sheet.csv", Settings(), 0.5), cutoffs=np.full((200, 1), 0.5))
+    scored = replace(
+        of_scores(ScoreTables(tmp_path / "sheet.csv", None, Settings().reading), Settings().validation, 0.5),
+        cutoffs=np.full((200, 1), 0.5),
+    )
     moments = pd.DataFrame({"_key": scored.encounters.frame._key, "hours": 1.0, "_raw_x": scored.raw[:, 0]})
     live = replay_metrics(with_moments(scored, moments))["x", "all", "all", "replay_ppv"]
     batch = evaluate(scored)["x", "all", "all", "ppv"]

@@ -42,7 +42,9 @@ def found(tmp_path_factory):
     methods.write_text(methods.read_text().replace("FAMILIES = [", 'FAMILIES = ["telling",'))
     labelled_notes().to_csv(folder / "notes.csv", index=False)
     line = [sys.executable, "-c", USE_THEM, str(folder)]
-    result = subprocess.run(line, cwd=folder, env=os.environ | {"PYTHONPATH": str(folder)}, capture_output=True, text=True)
+    result = subprocess.run(
+        line, cwd=folder, env=os.environ | {"PYTHONPATH": str(folder)}, capture_output=True, text=True
+    )
     assert result.returncode == 0, result.stderr
     return json.loads(result.stdout)
 

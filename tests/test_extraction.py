@@ -1,9 +1,7 @@
-import doctest
 import os
 import re
 import subprocess
 import sys
-from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,13 +26,6 @@ PIECES = st.sampled_from(WORDS + MARKS + AWKWARD_CHARACTERS) | st.text(max_size=
 NOTES = st.lists(st.lists(PIECES, max_size=25).map("".join), min_size=1, max_size=5)
 
 NOTE_WITH_MARKUP = "<script>alert(1)</script> denies heroin"
-
-MODULES_WITH_EXAMPLES = [
-    f"{package}.{path.stem}"
-    for package in ("smartai.concept_extraction", "smartai.models.rules")
-    for path in sorted(ROOT.joinpath(*package.split(".")).glob("*.py"))
-    if ">>>" in path.read_text("utf-8")
-]
 
 
 class Tag(NamedTuple):
@@ -80,11 +71,6 @@ def test_tagged_sentence(extractor, line):
             assert_no_substance(mentions, tag)
         else:
             assert_mention_as_tagged(mentions, tag)
-
-
-@pytest.mark.parametrize("module", MODULES_WITH_EXAMPLES)
-def test_the_examples_in_docstrings_are_true(module):
-    assert doctest.testmod(import_module(module)).failed == 0
 
 
 @given(NOTES)

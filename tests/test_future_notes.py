@@ -46,7 +46,7 @@ def test_notes_after_a_split_by_date_change_no_weight(zebra_run, tmp_path):
 
 
 def test_notes_after_a_split_by_date_add_no_word_to_the_vocabulary(zebra_run):
-    assert "word:zebra" not in Bundle(zebra_run).model.tokens
+    assert "word:zebra" not in Bundle(zebra_run).model().tokens
 
 
 def test_a_validation_row_scores_as_it_would_have_on_its_own_day(zebra_run):
@@ -66,6 +66,6 @@ def test_an_earlier_stay_lends_only_the_notes_filed_by_then():
         ],
         columns=["encounter_id", "patient_id", "admit_time", "time", "text"],
     )
-    batch = next(screener.read(notes).with_history(screener.settings).batches())
+    batch = next(screener.read(notes).with_history(screener.reading).batches())
     assert batch.texts.to_pylist() == ["early", "late addendum", "early", "own"]
     assert batch.bounds.tolist() == [0, 2, 4]

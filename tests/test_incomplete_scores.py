@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from tests.simulated import hospital
-from tests.test_validation import metrics
+from tests.tables import metrics
 
 
 @pytest.mark.parametrize("blank", ["", "NaN"])

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from tests.conftest import invoke
-from tests.test_validation import overall
+from tests.tables import overall
 
 WORDS = [f"w{a}{b}" for a in "abcdefgh" for b in "abcdefgh"]
 ROWS = 400

@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 from smartai.cohort.text_store import bounds_of
 from smartai.config import load_settings
 from smartai.models.epochs.early_stopping import masked_loss
-from smartai.models.networks.architectures import ARCHITECTURES, Network, Shape
+from smartai.models.methods import method_named
+from smartai.models.networks.architectures import ARCHITECTURES, Network
 from smartai.models.networks.convolution import Convolution, FixedConvolution
-from smartai.models.networks.plan import make_plan
+from smartai.models.networks.plan import Shape, choose_shape, make_plan
 from smartai.models.networks.products import Linear
 from smartai.models.networks.transformer import STRETCH, Transformer
 from smartai.models.tokens.sequences import Sequences
@@ -53,7 +54,9 @@ def assert_same_output_and_gradients(layer, output, expected, atol):
 @pytest.fixture(scope="module")
 def papers_plan():
     settings = load_settings(ROOT / "models/cnn-paper.toml")
-    return make_plan(settings.train, 37_317, 3, 1000, 1000, None)
+    defaults = method_named("cnn").network
+    shape = choose_shape(Shape("cnn", vocabulary_size=37_317, labels=3), defaults, settings.train, tokens=1000)
+    return make_plan(shape, defaults, settings.train, rows=1000, tokens=1000)
 
 
 def test_the_papers_cnn_has_its_parameter_count(papers_plan):

@@ -13,7 +13,7 @@ from smartai.bundle import Bundle
 from smartai.calibration.decision import Sample, fit_decision
 from smartai.config import ThresholdPolicy
 from smartai.validation.replay import moments_of
-from tests.test_validation import overall
+from tests.tables import overall
 
 RAW = ["_raw_alcohol", "_raw_opioid", "_raw_non_opioid"]
 

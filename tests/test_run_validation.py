@@ -2,8 +2,6 @@
 
 import re
 import shutil
-from contextlib import chdir, redirect_stderr, redirect_stdout
-from io import StringIO
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,16 +12,8 @@ from sklearn.metrics import average_precision_score
 
 from smartai import Screener
 from smartai.bundle import Bundle
-from tests.conftest import ROOT, Outcome, invoke
-from tests.test_validation import metrics, overall
-
-
-def run_in(folder, *arguments):
-    """Run a command that must succeed, for a fixture that several tests share."""
-    with chdir(folder), redirect_stdout(StringIO()) as out, redirect_stderr(StringIO()) as err:
-        status = invoke(*arguments)
-    assert status == 0, err.getvalue()
-    return Outcome(status, out.getvalue(), err.getvalue())
+from tests.conftest import ROOT, run_in
+from tests.tables import metrics, overall
 
 
 def copy_of(trained, tmp_path_factory):

@@ -90,7 +90,9 @@ def test_the_classifier_can_be_calibrated():
     assert calibrated.predict(NEW).tolist() == [1, 0]
 
 
-@pytest.mark.parametrize("labels", [LABELS[:-1], LABELS * 0, LABELS + (LABELS.index % 2), LABELS.mask(LABELS.index < 1)])
+@pytest.mark.parametrize(
+    "labels", [LABELS[:-1], LABELS * 0, LABELS + (LABELS.index % 2), LABELS.mask(LABELS.index < 1)]
+)
 def test_labels_that_are_not_two_classes_of_each_text_are_refused(labels):
     with pytest.raises(InputError, match="y must"):
         ScreeningClassifier(arch="svm").fit(TEXTS, labels)
@@ -108,7 +110,11 @@ def test_a_denied_concept_is_another_feature():
 
 
 def test_a_feature_that_fit_did_not_see_is_left_out():
-    assert ConceptVectorizer().fit(["Heroin."]).transform(["Cocaine.", "", "Heroin."]).toarray().tolist() == [[0], [0], [1]]
+    assert ConceptVectorizer().fit(["Heroin."]).transform(["Cocaine.", "", "Heroin."]).toarray().tolist() == [
+        [0],
+        [0],
+        [1],
+    ]
 
 
 def test_texts_with_no_concept_at_all_are_rows_of_zeros():
@@ -122,7 +128,9 @@ def test_min_df_counts_texts_and_not_mentions():
 
 def test_a_parameter_that_is_set_after_a_fit_takes_effect_in_the_next():
     vectorizer = ConceptVectorizer().fit(["Denies heroin.", "Heroin."])
-    assert vectorizer.set_params(assertion_in_token=False).fit(["Denies heroin.", "Heroin."]).display_names() == ["Heroin"]
+    assert vectorizer.set_params(assertion_in_token=False).fit(["Denies heroin.", "Heroin."]).display_names() == [
+        "Heroin"
+    ]
 
 
 def test_the_vectorizer_works_on_a_column_of_a_pickled_pipeline():

@@ -29,7 +29,7 @@ from smartai.reports.population import cohort_section
 from smartai.reports.small_counts import PUBLISHED_FROM_CELLS, SmallCellSuppression
 from smartai.reports.subgroups import bias_section
 from smartai.validation.evaluation import audit_bias
-from smartai.validation.score_files import of_scores
+from smartai.validation.score_files import ScoreTables, of_scores
 
 SUPPRESSED = SmallCellSuppression(11)
 SMALL = range(1, 11)
@@ -117,7 +117,8 @@ def random_cohort(seed):
 
 def audited(rows, folder, **fairness):
     rows.to_csv(folder / "scores.csv", index=False)
-    scored = of_scores(folder / "scores.csv", Settings(bootstrap=100, fairness=fairness), 0.5)
+    settings = Settings(bootstrap=100, fairness=fairness)
+    scored = of_scores(ScoreTables(folder / "scores.csv", None, settings.reading), settings.validation, 0.5)
     return scored, audit_bias(scored)
 
 

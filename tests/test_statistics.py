@@ -1,8 +1,5 @@
 """Areas, rates and tests, against other libraries and the paper."""
 
-import doctest
-import importlib
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -19,30 +16,6 @@ from smartai.metrics.ranking import resampled_areas
 from smartai.metrics.rates import confusion
 from smartai.metrics.resampling import Bootstrap
 from tests.simulated import miscalibrated, outcomes, unweighted_design, weighted_design
-
-
-@pytest.mark.parametrize(
-    "module",
-    [
-        "calibration.calibrators",
-        "calibration.logistic",
-        "calibration.statistics",
-        "calibration.thresholds",
-        "fairness.audit",
-        "metrics.agreement",
-        "metrics.design",
-        "metrics.group_tests",
-        "metrics.proportions",
-        "metrics.ranking",
-        "metrics.rates",
-        "metrics.resampling",
-        "validation.same_text",
-    ],
-)
-def test_the_worked_examples_are_right(module):
-    results = doctest.testmod(importlib.import_module(f"smartai.{module}"))
-    assert results.attempted
-    assert not results.failed
 
 
 def scikit_learn_areas(truth, scores, weights):

@@ -83,7 +83,7 @@ def test_gaps_are_judged_by_their_evidence():
         "tiny": outcomes(tp=2, fp=0, fn=1, tn=5),
     }
     verdicts = {gap.group: gap.verdict for gap in gaps_of(by_group) if gap.rate == "fnr"}
-    assert verdicts == {"same": "none", "worse": "supported", "tiny": "thin"}
+    assert verdicts == {"same": "ruled_out", "worse": "supported", "tiny": "too_few"}
 
 
 def with_missed_cases(count):
@@ -92,12 +92,12 @@ def with_missed_cases(count):
 
 
 def test_two_patients_support_no_gap():
-    assert {gap.verdict for gap in gaps_of(with_missed_cases(2))} == {"thin"}
+    assert {gap.verdict for gap in gaps_of(with_missed_cases(2))} == {"too_few"}
 
 
 def test_two_patients_support_no_gap_however_often_they_come():
     patients = np.append(np.arange(10_100), np.repeat([-1, -2], 20))
-    assert {gap.verdict for gap in gaps_of(with_missed_cases(40), patients)} == {"thin"}
+    assert {gap.verdict for gap in gaps_of(with_missed_cases(40), patients)} == {"too_few"}
 
 
 def test_forty_patients_support_a_gap():

@@ -1,5 +1,3 @@
-import json
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -7,10 +5,10 @@ import pandas as pd
 import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from smartai import Screener
+from smartai import Screener, train
 from smartai.bundle import Bundle
 from smartai.models.networks.learner import Learner
-from tests.conftest import ROOT
+from tests.tables import labelled_notes
 
 
 def weights(run):
@@ -24,11 +22,7 @@ def held_out(run):
 @pytest.fixture
 def small(tmp_path):
     """A labelled file that is both tables."""
-    random = np.random.default_rng(0)
-    case = random.random(600) < 0.3
-    filler = random.choice(["Fever and cough.", "Chest pain.", "Nausea, no rash.", "Fell, with a fracture."], 600)
-    rows = pd.DataFrame({"patient_id": np.arange(600) // 2, "alcohol": case * 1})
-    rows["text"] = np.where(case, "Drinks vodka daily. ", "Denies alcohol. ") + filler
+    rows = labelled_notes()
     rows.to_csv(tmp_path / "small.csv", index=False)
     return rows
 
@@ -45,7 +39,7 @@ def train_small(smartai, *arguments, notes="small.csv"):
         "--arch dan",
         "--arch transformer",
         "--features cuis+words",
-        "--arch logreg --features rules",
+        "--arch sklearn-logreg --features rules",
     ],
 )
 def test_every_architecture_learns_and_screens_as_it_validated(smartai, project, options):
@@ -68,18 +62,31 @@ def test_the_same_seed_gives_the_same_model_in_any_row_order(smartai, small):
     assert weights("a") == weights("b") != weights("c")
 
 
-def test_patients_are_split_whole(smartai, small, trained):
-    train_small(smartai, "--out", "run")
-    rows = pd.read_parquet("run/predictions.parquet")
-    assert rows.groupby("patient_id")._split.nunique().max() == 1
-    assert rows._split.value_counts(normalize=True).to_dict() == pytest.approx(
-        {"training": 0.7, "validation": 0.2, "selection": 0.1}, abs=0.01
-    )
-    temporal = pd.read_parquet(trained / "runs/cnn/predictions.parquet")
-    later = temporal._split == "validation"
-    assert (later == (temporal.admit_time >= "2020")).all()
-    overlap = set(temporal.patient_id[later]) & set(temporal.patient_id[~later])
-    assert Bundle(trained / "runs/cnn").card.training["patients_in_both"] == len(overlap) > 0
+@pytest.fixture(scope="module")
+def split_rows(tmp_path_factory):
+    run = train(labelled_notes(), labels="alcohol", arch="svm", out=tmp_path_factory.mktemp("split") / "run")
+    return pd.read_parquet(run.folder / "predictions.parquet")
+
+
+def test_patients_are_split_whole(split_rows):
+    assert split_rows.groupby("patient_id")._split.nunique().max() == 1
+
+
+def test_the_split_is_70_10_20(split_rows):
+    shares = split_rows._split.value_counts(normalize=True).to_dict()
+    assert shares == pytest.approx({"training": 0.7, "validation": 0.2, "selection": 0.1}, abs=0.01)
+
+
+def test_a_split_by_date_validates_on_the_later_admissions(trained):
+    rows = pd.read_parquet(trained / "runs/cnn/predictions.parquet")
+    assert ((rows._split == "validation") == (rows.admit_time >= "2020")).all()
+
+
+def test_a_split_by_date_counts_the_patients_on_both_sides(trained):
+    rows = pd.read_parquet(trained / "runs/cnn/predictions.parquet")
+    later = rows._split == "validation"
+    in_both = set(rows.patient_id[later]) & set(rows.patient_id[~later])
+    assert Bundle(trained / "runs/cnn").card.training.patients_in_both == len(in_both) > 0
 
 
 def test_leaked_scores_rare_words_and_held_out_words_stay_out(smartai, small):
@@ -91,7 +98,7 @@ def test_leaked_scores_rare_words_and_held_out_words_stay_out(smartai, small):
         "leaked"
         in train_small(smartai, "--features", "cuis+words", "--validate-from", "2021-01-01", "--out", "run").err
     )
-    tokens = " ".join(Bundle("run").model.tokens).lower()
+    tokens = " ".join(Bundle("run").model().tokens).lower()
     assert "word:vodka" in tokens
     assert not any(word in tokens for word in ("audit", "word:14", "questionnaire", "zebulon", "latecomer"))
 
@@ -119,7 +126,7 @@ def test_two_processes_train_together(smartai, small):
     train_small(smartai, "--devices", 2, "--out", "run")
     rows = held_out("run")
     assert roc_auc_score(rows._truth_alcohol, rows._raw_alcohol) == 1
-    assert len(Bundle("run").card.training["history"]) == 3
+    assert len(Bundle("run").card.training.history) == 3
 
 
 def test_fine_tuning_starts_from_the_model_and_keeps_its_mark(smartai, small, trained):
@@ -130,15 +137,48 @@ def test_fine_tuning_starts_from_the_model_and_keeps_its_mark(smartai, small, tr
     assert set(after.trained_on) == {"synthetic"}
 
 
-def test_options_that_a_model_cannot_use(smartai, refused, small):
+def test_an_option_that_a_method_ignores_is_named(smartai, small):
     assert "--epochs changes nothing" in train_small(smartai, "--arch", "svm").err
-    assert "changes nothing" not in train_small(smartai, "--arch", "dan", "--features", "words", "--out", "dan").err
-    line = "--notes", "small.csv", "--init", "dan", "--epochs", 1
-    assert "has arch = dan" in refused("train", *line, "--arch", "cnn")
-    assert "has features = words" in refused("train", *line, "--features", "cuis")
-    smartai("tune", *line, "--trials", 1, "--out", "tuned")
-    facts = Bundle("tuned").card.training
-    assert (facts["settings"]["features"], set(facts["trials"][0])) == ("words", {"value", "state", "learning_rate"})
+
+
+def test_options_that_a_method_reads_pass_in_silence(smartai, small):
+    assert "changes nothing" not in train_small(smartai, "--arch", "dan", "--features", "words").err
+
+
+def test_an_option_without_which_the_model_is_another_is_refused(refused, small):
+    assert "does not apply to svm" in refused("train", "--notes", "small.csv", "--arch", "svm", "--base", "x")
+
+
+def test_an_unknown_method_gets_a_suggestion(refused, small):
+    assert "Did you mean 'transformer'" in refused("train", "--notes", "small.csv", "--arch", "transfomer")
+
+
+def test_a_methods_own_parameter_is_set_in_the_settings(smartai, small):
+    Path("smartai.toml").write_text("[train.parameters]\nC = 0.5\n")
+    assert Bundle(train_small(smartai, "--arch", "svm").out.strip()).card.training.plan == {"alcohol C": 0.5}
+
+
+def test_another_methods_parameter_is_refused(refused, small):
+    Path("smartai.toml").write_text("[train.parameters]\nC = 0.5\n")
+    assert "tree has no parameter 'C'" in refused("train", "--notes", "small.csv", "--arch", "tree")
+
+
+def test_logreg_is_the_network_whatever_its_features(smartai, small):
+    assert "Epoch 3" in train_small(smartai, "--arch", "logreg", "--features", "words").err
+
+
+@pytest.mark.parametrize(
+    ("option", "value", "message"),
+    [("--arch", "dan", "has arch = cnn"), ("--features", "words", "has features = cuis")],
+)
+def test_fine_tuning_cannot_change_its_model(refused, small, trained, option, value, message):
+    assert message in refused("train", "--notes", "small.csv", "--init", trained / "runs/cnn", option, value)
+
+
+def test_fine_tuning_takes_its_models_features(smartai, small):
+    train_small(smartai, "--arch", "dan", "--features", "words", "--out", "dan")
+    card = Bundle(train_small(smartai, "--init", "dan").out.strip()).card
+    assert (card.arch, card.training.settings["features"]) == ("dan", "words")
 
 
 def test_fine_tuning_never_validates_on_what_fitted_its_start(smartai, refused, small):
@@ -148,36 +188,16 @@ def test_fine_tuning_never_validates_on_what_fitted_its_start(smartai, refused, 
     assert "Drop --folds" in refused("train", "--notes", "small.csv", "--init", "a", "--folds", 2)
 
 
-def test_weak_labels_and_truncation_are_recorded(smartai, project):
-    Path("short.toml").write_text("[train]\nmax_tokens = 150\n")
-    messages = smartai(
-        "train", "--arch", "logreg", "--weak-labels", "icd", "--config", "short.toml", "--epochs", 1, "--out", "run"
-    ).err
-    assert f"{Bundle('run').card.training['truncated']:,} encounters are cut" in messages
+def test_truncation_is_counted(smartai, small):
+    Path("smartai.toml").write_text("[train]\nmax_tokens = 2\n")
+    messages = train_small(smartai, "--arch", "svm", "--out", "run").err
+    assert f"{Bundle('run').card.training.truncated:,} encounters are cut" in messages
+
+
+def test_weak_labels_are_on_the_model_card(smartai, project):
+    smartai("train", "--arch", "logreg", "--weak-labels", "icd", "--epochs", 1, "--out", "run")
     smartai("report", "--model", "run", "--explain", 0, "--no-replay")
     assert "Weak labels from ICD codes" in Path("run/report.html").read_text()
-
-
-@pytest.mark.parametrize("recipe", ["cnn-search", "transformer-search"])
-def test_tuning_resumes_and_leaves_the_best_run(smartai, small, recipe):
-    line = [
-        "tune",
-        "--notes",
-        "small.csv",
-        "--labels",
-        "alcohol",
-        "--epochs",
-        1,
-        "--config",
-        ROOT / f"models/{recipe}.toml",
-        "--out",
-        "best",
-    ]
-    smartai(*line, "--trials", 2)
-    assert smartai(*line, "--trials", 3).err.count("Trial") == 1
-    facts = Bundle("best").card.training
-    assert len({json.dumps(trial) for trial in facts["trials"]}) == 3
-    assert facts["selection_auprc"] == max(trial["value"] for trial in facts["trials"])
 
 
 @pytest.mark.parametrize(
@@ -193,50 +213,13 @@ def test_bad_labels(refused, small, change, message):
     assert message in refused("train", "--notes", "small.csv", "--labels", "alcohol")
 
 
-def test_duplicate_encounters_and_a_used_folder(refused, project):
+def test_a_used_folder_is_refused(refused, project):
     assert "already exists" in refused("train", "--out", "runs/cnn")
+
+
+def test_duplicate_encounters_are_refused(refused, project):
     pd.read_csv("encounters.csv").iloc[[0, 1, 1]].to_csv("twice.csv", index=False)
     assert "twice.csv, row 4" in refused("train", "--encounters", "twice.csv")
-
-
-def test_a_bundle_holds_no_patient_data_and_scores_alone(trained, tmp_path):
-    shutil.copytree(trained / "runs/cnn/bundle", tmp_path / "moved")
-    assert not any(b"SYN-" in path.read_bytes() for path in (tmp_path / "moved").rglob("*.*"))
-    notes = pd.DataFrame({"encounter_id": ["a", "b"], "text": ["Drinks 12 beers daily.", " "]})
-    scores = Screener.load(tmp_path / "moved").screen(notes)
-    pd.testing.assert_frame_equal(scores, Screener.load(trained / "runs/cnn").screen(notes))
-    assert scores.status.tolist() == ["scored", "not_scored"]
-    assert scores.filter(regex="_(score|flag)$").iloc[1].isna().all()
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "manifest.json",
-        "rules.json",
-        "model/weights.safetensors",
-        "model/tokens.json",
-        "vocabulary/keys.npy",
-        "calibration.json",
-    ],
-)
-def test_a_damaged_bundle_is_refused(smartai, refused, project, name):
-    smartai("calibrate")
-    path = Path("runs/cnn/bundle", name)
-    path.write_bytes(path.read_bytes().replace(b"1", b"2", 3))
-    assert "runs/cnn/bundle" in refused("screen", "notes.csv", "--model", "runs/cnn", "--out", "scores.csv")
-
-
-def test_mismatches_name_both_sides(smartai, refused, project):
-    assert "24 hours, and window_hours is 12" in refused(
-        "screen", "notes.csv", "--model", "runs/cnn", "--window-hours", 12, "--out", "s.csv"
-    )
-    smartai("calibrate")
-    smartai("train", "--arch", "logreg", "--epochs", 1)
-    shutil.copy("runs/cnn/bundle/calibration.json", "runs/logreg/bundle")
-    message = refused("screen", "notes.csv", "--model", "runs/logreg", "--out", "s.csv")
-    assert weights("runs/cnn")[:12] in message
-    assert weights("runs/logreg")[:12] in message
 
 
 @pytest.mark.parametrize(

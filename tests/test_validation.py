@@ -10,22 +10,12 @@ import pandas as pd
 import pytest
 from sklearn.metrics import f1_score, roc_auc_score
 
-from smartai.schema import METRIC_COLUMNS
 from tests.conftest import invoke
+from tests.tables import metrics, overall
 
 LABELS = ["a", "b"]
 SCORES = ["a_score", "b_score"]
 THRESHOLD = 0.3
-
-
-def metrics(folder):
-    frame = pd.read_csv(Path(folder, "metrics.csv"), keep_default_na=False, na_values="")
-    assert tuple(frame.columns) == METRIC_COLUMNS
-    return frame.set_index(["label", "group_by", "group", "metric"]).sort_index()
-
-
-def overall(folder):
-    return metrics(folder).xs(("all", "all"), level=("group_by", "group")).value
 
 
 @pytest.fixture(scope="module")

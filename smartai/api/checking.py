@@ -72,7 +72,7 @@ def check(
     blocks = summary.blocks()
     result = DataCheck(
         text=as_text(blocks),
-        draw=lambda: Page("Data check", cohort.summary()[0], [Section("What was read", blocks)]),
+        draw=lambda: Page("Data check", f"{len(cohort.encounters):,} encounters", [Section("What was read", blocks)]),
         counts=summary.counts_frame(),
         groups=summary.groups,
         labels=summary.labels.by_month,

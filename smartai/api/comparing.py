@@ -1,6 +1,5 @@
 """Runs side by side."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Unpack
 
@@ -35,7 +34,7 @@ def _table(metrics: pd.DataFrame) -> page.Table:
 
 
 def compare(
-    *runs: Run | PathLike | Iterable[Run | PathLike],
+    *runs: Run | PathLike | list[Run | PathLike],
     notes: Notes | None = None,
     encounters: Table | None = None,
     folds: bool = False,
@@ -47,7 +46,7 @@ def compare(
     The cohort is `notes` or else the validation encounters that the runs share. With `folds` it is every encounter,
     as `train(folds=...)` scored it.
     """
-    named = [run for given in runs for run in (given if isinstance(given, list | tuple) else [given])]
+    named = [run for given in runs for run in (given if isinstance(given, list) else [given])]
     if not named:
         raise InputError("There is nothing to compare. Name some runs.")
     if folds and (notes is not None or encounters is not None):

@@ -89,11 +89,12 @@ def explain_sample(notes: RunNotes, size: int, masks: int, seed: int) -> Explana
     )
 
 
-def explain_encounter(notes: RunNotes, encounter: str | int, masks: int, seed: int) -> Explanation:
+def explain_encounter(notes: RunNotes, encounter: str | float, masks: int, seed: int) -> Explanation:
     cohort = notes.whole_cohort()
     # A column of ids with blanks in it is of floats, and is read as whole numbers.
-    is_whole_float = isinstance(encounter, float) and encounter.is_integer()
-    encounter_id = str(int(encounter) if is_whole_float else encounter)
+    if isinstance(encounter, float) and encounter.is_integer():
+        encounter = int(encounter)
+    encounter_id = str(encounter)
     if not (cohort.ids == encounter_id).any():
         raise InputError(f"{cohort.encounters.name}: has no encounter {quoted(encounter_id)}. Check the id.")
     one = Explainer(notes.screener, masks, seed).encounter(cohort, encounter_id)

@@ -59,7 +59,7 @@ def _mention_tables(
             advance(len(batch))
             return table_digest(batch.select(["encounter_id", "note_id", "text"]))
 
-        yield (mentions for (mentions,) in journal.through(batches, digest, extracted))
+        yield (mentions for (mentions,) in journal.resume(batches, digest, extracted))
 
 
 def extract(

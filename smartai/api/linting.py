@@ -67,7 +67,7 @@ def lint(
     texts = _texts(files, settings.reading)
     screener = Screener.of_rules(task_named(_TASK), settings.extraction, keywords)
     assert isinstance(screener.method, Rules)
-    replacing = screener.method.model.replacing_rules()
+    replacing = screener.method.model.replacing_findings()
     with only_warnings():
         evidence = screener.evidence([text for _, text in texts])
     # Notes with no ids are numbered from 1.

@@ -14,6 +14,7 @@ from smartai.errors import InputError, as_path
 from smartai.models.base import SavedModel, TrainedModel
 from smartai.models.methods import method_named
 from smartai.models.spec import MethodSpec
+from smartai.support.data_files import JsonObject
 from smartai.support.digests import file_digest
 from smartai.support.files import write_json
 
@@ -134,5 +135,5 @@ class Bundle:
         return f"{model}, with calibration {calibration}."
 
     def save_calibration(self, calibration: Calibration) -> None:
-        content = calibration.to_json() | {"format_version": FORMAT_VERSION, "weights": self.manifest.weights_digest}
-        write_sealed(self.folder / _CALIBRATION, content)
+        header: JsonObject = {"format_version": FORMAT_VERSION, "weights": self.manifest.weights_digest}
+        write_sealed(self.folder / _CALIBRATION, header | calibration.to_json())

@@ -68,7 +68,9 @@ def _training_options(
         "epochs": epochs,
         "seed": seed,
         "devices": devices,
-        **options.site(config, timezone, workers),
+        "settings": smartai.load_settings(config),
+        "timezone": timezone,
+        "workers": workers,
     }
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeAlias
 
 import pandas as pd
 
@@ -13,9 +13,9 @@ from smartai.config import ReadingSettings
 from smartai.errors import InputError, as_path
 
 # A table, as a DataFrame or as the path of a file, folder or pattern.
-Table = pd.DataFrame | Path | str
+Table: TypeAlias = pd.DataFrame | Path | str
 # A table of notes, or their texts alone. A single string is a path, and never a note.
-Notes = Table | pd.Series | Iterable[str | None]
+Notes: TypeAlias = Table | pd.Series | Iterable[str | None]
 
 
 def _frame_of_texts(texts: Iterable[object]) -> pd.DataFrame:

@@ -144,7 +144,7 @@ def read_cohort(
     else:
         encounter_sheet = with_note_labels(encounter_sheet, note_sheet, note_labels)
 
-    cohort = windowed(note_sheet, encounter_sheet, store, source.settings, window_hours)
+    cohort = apply_window(note_sheet, encounter_sheet, store, source.settings, window_hours)
     cohort = replace(cohort, counts=dict(skipped) | cohort.counts, holds_concepts=source.holds_concepts)
     del note_sheet
     _release_memory(len(cohort.notes))

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from smartai.cohort.given import Notes, Tables
 from smartai.cohort.loading import text_batches
-from smartai.cohort.tables import Source
 from smartai.concept_extraction.automaton import NOTHING, Automaton, word_symbols
 from smartai.concept_extraction.compile_cache import cached_arrays, record_from_arrays, record_to_arrays
 from smartai.concept_extraction.layout import Layout, find_layout
@@ -143,7 +143,7 @@ class Extractor:
         )
         return flags
 
-    def group_hits(self, reading: Reading, group: str) -> Spans:
+    def cues_of_group(self, reading: Reading, group: str) -> Spans:
         """The live cues of one group."""
         groups = self._compiled.cues.group[reading.hits.what]
         return reading.hits.take(groups & self.rules.groups.get(group, 0) != 0)
@@ -152,13 +152,12 @@ class Extractor:
         """The mentions in a table of `encounter_id`, `note_id` and `text`."""
         return mention_table(self.read(notes["text"]), notes, self.vocabulary.substances, self.rules.sections)
 
-    def extract(self, notes: Source | Sequence[str], settings: Settings | None = None) -> pd.DataFrame:
-        """The mentions in a DataFrame of notes, a file of them, or a list of texts."""
-        source = pd.DataFrame({"text": notes}) if isinstance(notes, list | tuple | pd.Series) else notes
+    def extract(self, notes: Notes, settings: Settings | None = None) -> pd.DataFrame:
+        """The mentions in a DataFrame of notes, a file of them, or any texts. `settings` say how tables are read."""
         settings = settings or Settings()
-        return pa.concat_tables(
-            map_in_order(self.mentions, text_batches(source, settings), settings.workers)
-        ).to_pandas()
+        tables = Tables.given(notes, None, settings.reading)
+        parts = map_in_order(self.mentions, text_batches(tables.notes, tables.reading), settings.workers)
+        return tables.with_given_ids(pa.concat_tables(parts).to_pandas())
 
     def highlight(self, text: str) -> "Highlighted":
         """One note with its mentions marked. A notebook shows it; `.html` has the markup."""

@@ -19,7 +19,7 @@ _PIECE = re.compile(
     """,
     re.VERBOSE,
 )
-_NUMBER = re.compile(r"#(?:(?P<low>[\d.]+)(?:(?P<or_more>\+)|-(?P<high>[\d.]+))?)?")
+_NUMBER = re.compile(r"#(?:(?P<low>\d+\.?\d*|\.\d+)(?:(?P<or_more>\+)|-(?P<high>\d+\.?\d*|\.\d+))?)?")
 _GAP = re.compile(r"(?P<dots>\.\.\.?)(?P<longest>\d\d?)")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 

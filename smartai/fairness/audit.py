@@ -27,7 +27,7 @@ MATERIAL_GAP = {"fdr": 0.10, "fpr": 0.02, "for": 0.02, "fnr": 0.10}
 _SIGNIFICANT = 0.05
 # A gap is `supported` if it is significant after Holm's correction, and `suggestive` if only before it. `none` rules
 # out a material gap, and `thin` means that there are too few patients to say.
-Verdict = Literal["supported", "suggestive", "none", "thin"]
+Verdict = Literal["supported", "suggestive", "ruled_out", "too_few"]
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Gap:
     difference: Estimate
     p: float
     fewest_patients: int
-    verdict: Verdict = "thin"
+    verdict: Verdict = "too_few"
 
 
 @dataclass(frozen=True)
@@ -143,5 +143,5 @@ def _verdict(gap: Gap, adjusted_p: float) -> Verdict:
         return "supported" if adjusted_p < _SIGNIFICANT else "suggestive"
     largest_possible = max(-low, high)
     if gap.fewest_patients >= FEWEST_TO_CLEAR and largest_possible <= MATERIAL_GAP[gap.rate]:
-        return "none"
-    return "thin"
+        return "ruled_out"
+    return "too_few"

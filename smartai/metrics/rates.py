@@ -78,12 +78,12 @@ def clopper_pearson(events: float, trials: float) -> Interval:
     return Interval(float(low), float(high))
 
 
-def difference_of(ours: Estimate, theirs: Estimate) -> Estimate:
+def newcombe_difference(ours: Estimate, theirs: Estimate) -> Estimate:
     """The difference of two independent figures, with an interval recovered from theirs (Newcombe's method).
 
     It is lowest when ours is low and theirs is high. Those distances, here 3 and 4, add as the sides of a right angle:
 
-    >>> float(difference_of(Estimate(50, low=47, high=56), Estimate(30, low=22, high=34)).low)
+    >>> float(newcombe_difference(Estimate(50, low=47, high=56), Estimate(30, low=22, high=34)).low)
     15.0
     """
     gap = ours.value - theirs.value
@@ -171,7 +171,7 @@ class Confusion:
             return Difference(estimate, p=replicate_p(our_replicates, their_replicates))
         our_share = Proportion(ours.value, trials=ours.denominator / self._design_effect(rate))
         their_share = Proportion(theirs.value, trials=theirs.denominator / reference._design_effect(rate))
-        estimate = difference_of(wilson(our_share), wilson(their_share))
+        estimate = newcombe_difference(wilson(our_share), wilson(their_share))
         return Difference(estimate, p=fisher_p(our_share, their_share))
 
     def _rows_by_patient(self, cells: list[int]) -> Array:

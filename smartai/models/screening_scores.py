@@ -21,7 +21,7 @@ class ScreeningScores:
 
     @classmethod
     def find(cls, extractor: Extractor, reading: Reading) -> Self:
-        return cls(reading, extractor.group_hits(reading, "screening_score"))
+        return cls(reading, extractor.cues_of_group(reading, "screening_score"))
 
     @property
     def note_count(self) -> int:

@@ -73,12 +73,10 @@ class _Mentions(NamedTuple):
 
 
 def count_mentions(cohort: Cohort, extractor: Extractor, workers: int | None) -> list[Count]:
-    is_substance = np.array(extractor.vocabulary.substances) != ""
-
     def counted(batch: NoteBatch) -> _Mentions:
         reading = extractor.read(batch.texts)
         bounds = reading.mention_bounds[batch.bounds]
-        substances_so_far = bounds_of(is_substance[reading.mentions.what])
+        substances_so_far = bounds_of(extractor.vocabulary.is_substance[reading.mentions.what])
         leaking_notes = ScreeningScores.find(extractor, reading).note_count
         return _Mentions(np.diff(bounds), np.diff(substances_so_far[bounds]), leaking_notes)
 

@@ -9,13 +9,13 @@ from smartai.metrics.estimate import Estimate
 from smartai.reports.group_names import Group, GroupNames, grouping_title, groups_in
 from smartai.reports.number_format import Limits, Shown, highest, lowest
 from smartai.reports.page import title_of
-from smartai.validation.evaluation import Bias
+from smartai.validation.evaluation import Bias, MetricKey
 
 
 def compared_rates(gap: Gap, bias: Bias) -> tuple[Estimate, Estimate]:
     """Return the group's rate and the reference's."""
-    ours = bias.metrics[gap.label, gap.by, gap.group, gap.rate]
-    theirs = bias.metrics[gap.label, gap.by, gap.reference, gap.rate]
+    ours = bias.metrics[MetricKey(gap.label, gap.by, gap.group, gap.rate)]
+    theirs = bias.metrics[MetricKey(gap.label, gap.by, gap.reference, gap.rate)]
     return ours, theirs
 
 
@@ -35,9 +35,9 @@ def _shown_verdict(gap: Gap, names: GroupNames) -> Verdict:
     if gap.verdict == "supported" and gap.rate in ("fnr", "fpr"):
         return gap.verdict
     if ours is None or theirs is None:
-        return "thin"
+        return "too_few"
     widest_gap = max(highest(ours) - lowest(theirs), highest(theirs) - lowest(ours))
-    return "none" if widest_gap <= MATERIAL_GAP[gap.rate] else "thin"
+    return "ruled_out" if widest_gap <= MATERIAL_GAP[gap.rate] else "too_few"
 
 
 def _as_shown(gaps: Iterable[Gap], names: GroupNames) -> list[Gap]:
@@ -110,11 +110,11 @@ def _what_was_found(gaps: list[Gap], names: GroupNames) -> list[str]:
             f"Encounters more often have no score for: {unscored}. No flag can find their cases, and the "
             "rates here leave them out."
         )
-    if all(gap.verdict == "thin" for gap in gaps):
+    if all(gap.verdict == "too_few" for gap in gaps):
         lines.append("Nothing could be checked here, so this says nothing about whether the model treats groups alike.")
     if lines:
         return lines
-    if all(gap.verdict == "none" for gap in gaps):
+    if all(gap.verdict == "ruled_out" for gap in gaps):
         return ["Every comparison that could be made rules out a gap that would matter."]
     return ["This neither shows a gap nor rules one out."]
 
@@ -125,8 +125,8 @@ def _what_was_not_settled(gaps: list[Gap], names: GroupNames) -> list[str]:
         lines.append(f"Could not be checked by {'; '.join(missing)}: the data has no two known groups to compare.")
     if unsure := _groups_with_verdict(gaps, "suggestive", names):
         lines.append(f"A difference that may be chance, among so many comparisons, shows for: {unsure}.")
-    if thin := _groups_with_verdict(gaps, "thin", names):
-        lines.append(f"Too few patients to find or rule out a gap in at least one rate for: {thin}.")
+    if too_few := _groups_with_verdict(gaps, "too_few", names):
+        lines.append(f"Too few patients to find or rule out a gap in at least one rate for: {too_few}.")
     if not names.numbers.exact:
         lines.append(
             f"A group of under {names.numbers.fewest} encounters, if there is one, is neither listed nor cleared. "
@@ -157,9 +157,9 @@ def label_findings(label: str, names: GroupNames) -> list[str]:
     ]
     for rate, title in ERROR_RATES.items():
         of_rate = [gap for gap in gaps if gap.rate == rate]
-        if cleared := _groups_with_verdict(of_rate, "none", names):
+        if cleared := _groups_with_verdict(of_rate, "ruled_out", names):
             points = 100 * MATERIAL_GAP[rate]
             lines.append(f"The {title} is within {points:.0f} points of the reference for: {cleared}.")
-        if thin := _groups_with_verdict(of_rate, "thin", names):
-            lines.append(f"Too few to say whether the {title} differs for: {thin}.")
+        if too_few := _groups_with_verdict(of_rate, "too_few", names):
+            lines.append(f"Too few to say whether the {title} differs for: {too_few}.")
     return lines

@@ -5,7 +5,7 @@ import numpy as np
 from smartai.metrics.estimate import UNDEFINED, Estimate
 from smartai.reports.group_names import WHOLE_COHORT, Group
 from smartai.reports.number_format import NumberFormat
-from smartai.validation.evaluation import MACRO, Metrics
+from smartai.validation.evaluation import MACRO, MetricKey, Metrics
 from smartai.validation.replay import LIVE
 from smartai.validation.scored import Scored
 
@@ -13,7 +13,7 @@ _FEW_DISTINCT_SCORES = 20
 
 
 def in_group(metrics: Metrics, label: str, group: Group, name: str) -> Estimate:
-    return metrics.get((label, group.by, group.name, name), UNDEFINED)
+    return metrics.get(MetricKey(label, group.by, group.name, name), UNDEFINED)
 
 
 def overall(metrics: Metrics, label: str, name: str) -> Estimate:

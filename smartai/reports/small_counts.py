@@ -19,7 +19,7 @@ import numpy as np
 from smartai.calibration.statistics import DECILES
 from smartai.metrics.estimate import Estimate, Rows
 from smartai.metrics.ranking import Curve, curve
-from smartai.metrics.rates import clopper_pearson, difference_of
+from smartai.metrics.rates import clopper_pearson, newcombe_difference
 from smartai.reports.number_format import Limits, NumberFormat, Shown
 from smartai.schema import Array, Floats
 
@@ -225,7 +225,7 @@ class SmallCellSuppression(NumberFormat):
         our_share = self.share(ours)
         their_share = self.share(theirs)
         if isinstance(our_share, Estimate) and isinstance(their_share, Estimate):
-            return difference_of(our_share, their_share)
+            return newcombe_difference(our_share, their_share)
         return None
 
     def _curve_points(self, cases: Floats) -> list[int]:

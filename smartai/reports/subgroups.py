@@ -10,7 +10,7 @@ from smartai.reports.group_names import Group, GroupNames
 from smartai.reports.lookups import has_metric, in_group, overall, patients_behind
 from smartai.reports.number_format import NumberFormat, written
 from smartai.reports.page import Block, Bullets, Folded, Section, Table, title_of
-from smartai.validation.evaluation import ALL, Bias
+from smartai.validation.evaluation import ALL, Bias, MetricKey
 from smartai.validation.scored import ANY, Scored
 
 _ERROR_RATE_DIGITS = {"fdr": 2, "fpr": 3, "for": 3, "fnr": 2}
@@ -33,9 +33,11 @@ def error_table(label: str, names: GroupNames) -> Table:
     metrics = names.bias.metrics
     cells = {}
     for group in names.listed:
-        counts = [names.numbers.count(metrics[label, *group, name].value) for name in ("encounters", "cases")]
+        counts = [
+            names.numbers.count(metrics[MetricKey(label, *group, name)].value) for name in ("encounters", "cases")
+        ]
         rates = [
-            names.numbers.rate_and_counts(metrics[label, *group, rate], digits)
+            names.numbers.rate_and_counts(metrics[MetricKey(label, *group, rate)], digits)
             for rate, digits in _ERROR_RATE_DIGITS.items()
         ]
         cells[group] = counts + rates
@@ -76,7 +78,7 @@ def _score_table(scored: Scored, label: str, names: GroupNames) -> list[Block]:
 def _error_rate_plot(label: str, names: GroupNames) -> Block:
     panels = {}
     for rate, title in ERROR_RATES.items():
-        estimates = [names.bias.metrics[label, *group, rate] for group in names.listed]
+        estimates = [names.bias.metrics[MetricKey(label, *group, rate)] for group in names.listed]
         panels[title_of(title)] = [names.numbers.share(estimate) for estimate in estimates]
     caption = "Error rates with 95% intervals. The dashed line is the whole cohort's."
     if not names.numbers.exact:
@@ -142,9 +144,9 @@ def _mitigation_table(label: str, before: Bias, after: Bias, by: str, names: Gro
         cells[group] = []
         for rate, digits in _MITIGATED_RATE_DIGITS.items():
             for bias in (before, after):
-                cells[group].append(names.numbers.rate(bias.metrics[label, *group, rate], digits))
+                cells[group].append(names.numbers.rate(bias.metrics[MetricKey(label, *group, rate)], digits))
         for bias in (before, after):
-            cells[group].append(names.numbers.per_thousand(bias.metrics[label, *group, "alerts_per_1000"]))
+            cells[group].append(names.numbers.per_thousand(bias.metrics[MetricKey(label, *group, "alerts_per_1000")]))
     titles = ["Group"]
     for title in ("FNR", "FPR", "PPV", "Alerts per 1,000"):
         titles += [f"{title} before", f"{title} after"]

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from smartai.cohort.cohort import Cohort
-from smartai.cohort.loading import windowed
+from smartai.cohort.loading import apply_window
 from smartai.cohort.markup import without_markup
 from smartai.cohort.sheet import Sheet
 from smartai.cohort.sources.encounter_table import joined_encounters
@@ -172,7 +172,7 @@ class Scoring:
         calibrated_by = self._screener.calibration.by or ""
         if "age" in calibrated_by:
             encounters = with_ages(encounters, self._reading)
-        return windowed(notes, encounters, text_store, self._reading, self._screener.window_hours).latest_versions()
+        return apply_window(notes, encounters, text_store, self._reading, self._screener.window_hours).latest_versions()
 
     def _score_batch(self, cases: Sequence[Case]) -> dict[str, Outcome]:
         try:

@@ -62,7 +62,7 @@ class Journal:
         self._stream.write(body.getbuffer())
         self._stream.flush()
 
-    def through(
+    def resume(
         self,
         batches: Iterable[Batch],
         digest: Callable[[Batch], str],

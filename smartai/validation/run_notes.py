@@ -71,7 +71,7 @@ class RunNotes:
 
     def _are_timed(self, scored: Scored) -> bool:
         if scored.cohort is not None:
-            return bool(scored.cohort.notes["filed"].any())
+            return scored.cohort.has_filing_times
         return self.run.card.training.timed or self.run.card.training.notes_arrive_over_time
 
     def _replay(self, scored: Scored, wanted: Array) -> pd.DataFrame:

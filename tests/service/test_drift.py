@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 from scipy.special import expit
 
-from smartai import Screener, Settings
+from smartai import Screener
 from smartai.service.drift import LabelReference, drift_from, reference_of
 from smartai.service.monitoring import Monitor
 from smartai.validation.runs import RunFolder

@@ -81,8 +81,8 @@ def fit_network(name: str, defaults: NetworkDefaults, data: TrainingData, option
     tokens = len(training.sequences.ids)
     network = _initial_network(name, defaults, data, options, tokens)
     encoder = network.encoder
-    is_large_convolution = isinstance(encoder, Convolution) and encoder.kernels.numel() >= _BFLOAT16_FROM
-    if is_large_convolution and train.precision == "auto" and cpu_has_bfloat16():
+    may_use_bfloat16 = train.precision == "auto" and cpu_has_bfloat16()
+    if may_use_bfloat16 and isinstance(encoder, Convolution) and encoder.kernels.numel() >= _BFLOAT16_FROM:
         encoder.table_dtype = torch.bfloat16
 
     plan = make_plan(network.shape, defaults, train, len(data.training.rows), tokens)

@@ -16,7 +16,7 @@ from smartai.models.passages.defaults import ScheduleDefaults
 from smartai.models.passages.examples import PassageExamples
 from smartai.models.passages.judge import Judge
 from smartai.models.passages.model import PassageModel
-from smartai.models.passages.pooling import PooledNetwork, by_length
+from smartai.models.passages.pooling import PooledNetwork, groups_by_length
 from smartai.models.spec import Fit, FitOptions
 from smartai.models.training_data import TrainingData
 from smartai.schema import Array, Floats
@@ -150,7 +150,7 @@ class SetFitTuner(FineTuner):
     def _embedded(self, texts: list[str]) -> Floats:
         self.network.eval()
         vectors = np.zeros((len(texts), self.network.head.in_features))
-        for group in by_length(texts):
+        for group in groups_by_length(texts):
             vectors[group] = self._vectors([texts[i] for i in group]).cpu().numpy()
         return vectors
 

@@ -37,10 +37,10 @@ class Pooled(NamedTuple):
     weights: Tensor
 
 
-def by_length(texts: list[str]) -> list[Array]:
+def groups_by_length(texts: list[str]) -> list[Array]:
     """Group the positions of texts of similar length, which waste little on padding.
 
-    >>> [group.tolist() for group in by_length(["x" * 5900, "x" * 200, "x" * 100])]
+    >>> [group.tolist() for group in groups_by_length(["x" * 5900, "x" * 200, "x" * 100])]
     [[2, 1], [0]]
     """
     lengths = np.array([len(text) + 1 for text in texts], int)
@@ -101,7 +101,7 @@ class PooledNetwork(nn.Module):
         gives_attention = evidence and self.attention is not None
         logits = np.zeros((len(texts), self.head.out_features))
         attention: dict[int, Attention] = {}
-        for group in by_length(texts):
+        for group in groups_by_length(texts):
             states = self.states([texts[position] for position in group])
             pooled = self.pooled(states)
             logits[group] = self._passage_logits(states, pooled.vectors, len(group)).cpu().numpy()

@@ -226,6 +226,6 @@ class RuleModel:
             rule=pa.array([item.name for item in self.items]).take(spans.what),
         )
 
-    def replacing_rules(self) -> set[str]:
+    def replacing_findings(self) -> set[str]:
         """The findings whose suggestion can stand in place of their words."""
         return {finding.name for finding in self._findings if finding.replaces}
