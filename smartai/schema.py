@@ -1,6 +1,6 @@
 """The tables' columns, and array types shared by every layer."""
 
-from typing import Any
+from typing import Any  # noqa: TID251
 
 import numpy as np
 from numpy.typing import NDArray

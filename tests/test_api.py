@@ -134,7 +134,7 @@ def test_a_run_holds_its_dataframes_as_they_were_for_lime(tmp_path):
     run = smartai.train(notes, arch="svm", labels="alcohol")
     case = notes.alcohol.idxmax()
     notes.loc[case, "text"] = "Changed."
-    assert "Vodka" in " ".join(run.explain(encounter=case, samples=100).weights.name).title()
+    assert "Distilled spirits" in set(run.explain(encounter=case, samples=100).weights.name)
 
 
 def test_a_loaded_run_asks_for_the_dataframes_that_it_does_not_keep(small_run):

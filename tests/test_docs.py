@@ -1,5 +1,6 @@
 """`sh` and `python` blocks run. `console` blocks need a server or a licence, so their options are only parsed."""
 
+import os
 import re
 import shlex
 
@@ -7,9 +8,11 @@ import pandas as pd
 import pytest
 from typer.main import get_command
 
+from scripts import write_reference
 from smartai.cli import app
 from tests.conftest import ROOT
 
+TUTORIAL = ROOT / "docs/tutorial.md"
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
@@ -27,7 +30,9 @@ def commands(page, language):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if commands(page, "sh") or blocks(page, "python")], ids=lambda page: page.name
+    "page",
+    [page for page in PAGES if page != TUTORIAL and (commands(page, "sh") or blocks(page, "python"))],
+    ids=lambda page: page.name,
 )
 def test_examples_run(page, project, smartai):
     if page.name == "vocabulary.md":  # learning word vectors from every note would take a minute
@@ -37,6 +42,40 @@ def test_examples_run(page, project, smartai):
         smartai(*arguments)
     for code in blocks(page, "python"):
         exec(code, {})
+
+
+def without_figures(text):
+    return " ".join(re.sub(r"\d[\d,.]*", "#", text).split())
+
+
+def test_the_tutorial_prints_what_it_shows(smartai):
+    """Figures may differ from one machine to another, so only the words around them are compared."""
+    for lines, shown in zip(blocks(TUTORIAL, "sh"), blocks(TUTORIAL, "text"), strict=True):
+        printed = ""
+        for program, *arguments in map(shlex.split, lines.splitlines()):
+            if program == "cd":
+                os.chdir(*arguments)
+            else:
+                outcome = smartai(*arguments)
+                printed += outcome.err + outcome.out
+        for line in shown.replace("...", "").splitlines():
+            assert without_figures(line) in without_figures(printed)
+
+
+@pytest.mark.parametrize("name", write_reference.PAGES)
+def test_a_reference_page_is_as_the_code_would_write_it(name):
+    assert (ROOT / "docs" / name).read_text(encoding="utf-8") == write_reference.PAGES[name](), "Run `make docs`."
+
+
+def headings(page):
+    titles = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_link_to_a_section_finds_it(page):
+    for target, section in re.findall(r"\]\(([^)#:]*)#([^)]+)\)", page.read_text()):
+        assert section in headings(page.parent / target if target else page), f"{target}#{section}"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

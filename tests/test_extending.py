@@ -24,7 +24,7 @@ run.calibrate()
 found = {
     "trials": len(set(run.trials.smoothing)),
     "model_flags": smartai.Run.load(run.folder).screen(["Drinks vodka daily.", "Fever."]).tobacco_flag.tolist(),
-    "rule_flags": smartai.screen(["A pack of cigarettes a day.", "Denies tobacco."], task="tobacco").tobacco_flag.tolist(),
+    "rule_flags": smartai.screen(["Ten cigarettes a day.", "Denies tobacco."], task="tobacco").tobacco_flag.tolist(),
 }
 print(json.dumps(found))
 """

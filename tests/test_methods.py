@@ -28,29 +28,27 @@ METHODS = [
 
 
 def through_every_command(folder, options):
+    """Require the commands to agree with one another, and return the evidence and the figures."""
     run_in(folder, "train", *options.split(), "--out", "run")
     run_in(folder, "screen", "notes.csv", "--model", "run", "--out", "scores.csv", "--evidence", "evidence.csv")
     for command in ("calibrate", "evaluate", "bias-report"):
         run_in(folder, command, "--model", "run")
     assert "stigma" in run_in(folder, "compare", "run").out
-    return SimpleNamespace(
-        stored=pd.read_parquet(folder / "run/predictions.parquet")._raw_stigma.dropna(),
-        scores=pd.read_csv(folder / "scores.csv").stigma_score,
-        evidence=pd.read_csv(folder / "evidence.csv"),
-        figures=metrics(folder / "run/evaluation").value["stigma"],
-    )
+    held_out = pd.read_parquet(folder / "run/predictions.parquet")._raw_stigma.dropna()
+    screened = pd.read_csv(folder / "scores.csv").stigma_score[held_out.index]
+    assert screened.to_numpy() == pytest.approx(held_out.to_numpy(), abs=1e-4)
+    figures = metrics(folder / "run/evaluation").value["stigma"]
+    assert 0 < figures["subset", "challenging", "encounters"] < figures["all", "all", "encounters"]
+    return SimpleNamespace(evidence=pd.read_csv(folder / "evidence.csv"), figures=figures)
 
 
 @pytest.mark.parametrize("options", METHODS)
 def test_a_method_goes_through_every_command(tmp_path, options):
-    """One test, since its steps are slow and each feeds the next."""
     with chdir(tmp_path), language_server() as server:
         write_posts()
         Path("vectors.vec").write_text("3 4\nJunkie 1 2 0 1\nnurse -1 -2 0 1\nunused 1 1 1 1\n")
         found = through_every_command(tmp_path, options.format(url=server.url))
-    assert found.scores[found.stored.index].to_numpy() == pytest.approx(found.stored.to_numpy(), abs=1e-4)
     assert found.figures["all", "all", "auroc"] > 0.9
-    assert 0 < found.figures["subset", "challenging", "encounters"] < found.figures["all", "all", "encounters"]
     if "prompt" not in options:  # whose evidence is the whole passage
         assert "junkie" in set(found.evidence.text)
 

@@ -60,11 +60,11 @@ def test_the_bootstrap_weighs_patients_independently(multipliers):
     assert np.abs(np.corrcoef(fifty_patients.T) - np.eye(50)).max() < 0.1
 
 
-def test_the_same_patients_are_drawn_once_for_each_seed():
+def test_the_seed_alone_decides_the_replicates():
     def first_block(seed):
         return next(Bootstrap(np.array(["a", "b", "a"]), replicates=10, seed=seed).blocks())
 
-    assert first_block(seed=0) is first_block(seed=0)
+    assert (first_block(seed=0) == first_block(seed=0)).all()
     assert (first_block(seed=0) != first_block(seed=1)).any()
 
 

@@ -1,3 +1,6 @@
+"""What users stored with an earlier release opens whole, and works as it did."""
+
+import json
 import tarfile
 from pathlib import Path
 
@@ -5,23 +8,58 @@ import pandas as pd
 import pytest
 import sqlalchemy as sa
 
-from smartai import Extractor, Screener, Settings
+from smartai import Extractor, Run, Screener, Settings
+from smartai.bundle import Bundle
 from smartai.service import database as db
+from smartai.support.digests import value_digest
 from tests.running_service import PASSWORD, running
 
+STORED = Path(__file__).with_name("stored")
+# `format-1-methods` has more bundles from 0.1.0, and nothing else.
+BUNDLES = {
+    "format-1": ["cnn", "tree", "char-lstm"],
+    "format-1-methods": ["logreg", "logreg-words", "knn", "adaboost"],
+    "format-2": ["cnn", "tree", "char-lstm"],
+}
 
-@pytest.fixture(params=sorted(Path(__file__).with_name("stored").glob("*.tar.xz")), ids=lambda path: path.name)
+
+def unpacked(name, folder):
+    with tarfile.open(STORED / f"{name}.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
+@pytest.fixture(params=["format-1", "format-2"])
 def sample(request, tmp_path):
-    with tarfile.open(request.param) as archive:
-        archive.extractall(tmp_path, filter="data")
-    return tmp_path
+    return unpacked(request.param, tmp_path)
 
 
-@pytest.mark.parametrize("name", ["cnn", "tree", "char-lstm"])
-def test_a_stored_bundle_scores_as_it_did(sample, name):
+def test_every_sample_is_tested():
+    assert {path.name for path in STORED.glob("*.tar.xz")} == {f"{name}.tar.xz" for name in BUNDLES}
+
+
+@pytest.mark.parametrize(("archive", "name"), [(archive, name) for archive in BUNDLES for name in BUNDLES[archive]])
+def test_a_stored_bundle_scores_as_it_did(tmp_path, archive, name):
+    sample = unpacked(archive, tmp_path)
     then = pd.read_csv(sample / f"{name}.csv", dtype={"encounter_id": str})
     now = Screener.load(sample / "bundles" / name).screen(sample / "notes.csv")
     pd.testing.assert_frame_equal(now[then.columns], then, check_dtype=False, atol=1e-4)
+
+
+@pytest.mark.parametrize(("name", "method"), [("logreg", "logreg"), ("logreg-words", "sklearn-logreg")])
+def test_format_1s_two_logistic_regressions_are_told_apart(tmp_path, name, method):
+    assert Bundle(unpacked("format-1-methods", tmp_path) / "bundles" / name).card.arch == method
+
+
+def test_a_stored_calibration_keeps_the_digest_that_names_its_runs_files(sample):
+    folder = sample / "bundles/cnn"
+    stored = json.loads((folder / "calibration.json").read_bytes())
+    content = {key: stored[key] for key in ("decisions", "by", "age_bands", "facts")}
+    assert Bundle(folder).calibration.digest == value_digest(content)[:12]
+
+
+def test_a_stored_bundle_has_a_model_card(sample):
+    assert "Encounters: " in Run.load(sample / "bundles/cnn")._repr_html_()
 
 
 def test_a_stored_vocabulary_matches_as_it_did(sample):

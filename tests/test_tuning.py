@@ -49,7 +49,7 @@ def test_a_search_resumes_and_leaves_the_best_run(tmp_path, recipe):
 
 
 def test_a_tuned_linear_model_keeps_its_weights():
-    assert tuned(arch="svm").feature_weights.feature.iloc[0].startswith(("Vodka", "Alcohol", "Drink"))
+    assert tuned(arch="svm").feature_weights.feature.iloc[0] == "Distilled spirits"
 
 
 def test_a_space_of_ones_own_replaces_the_methods():

@@ -180,7 +180,7 @@ def _release_memory(notes: int) -> None:
         pa.default_memory_pool().release_unused()
 
 
-def windowed(
+def apply_window(
     notes: Sheet, encounters: Sheet, store: TextStore, settings: ReadingSettings, limit: float | None
 ) -> Cohort:
     """Every version of the notes that were filed within `limit` hours of admission, and never cancelled.

@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from smartai import Screener
+from smartai import Screener, tune
 from tests.service_process import free_port
-from tests.test_methods import through_every_command, write_posts
+from tests.tables import write_posts
+from tests.test_methods import through_every_command
 
 ENCODER, CHAT = "sentence-transformers/all-MiniLM-L6-v2", "HuggingFaceTB/SmolLM2-135M-Instruct"
 NOTES = pd.DataFrame(
@@ -21,20 +22,28 @@ NOTES = pd.DataFrame(
 
 
 @pytest.mark.parametrize("arch", ["encoder", "setfit"])
-def test_an_encoder_learns_and_reads_a_long_note_to_its_end(smartai, arch):
+def test_an_encoder_learns_and_reads_a_long_note_to_its_end(smartai, tmp_path, arch):
     write_posts()
-    evidence, auroc = through_every_command(smartai, "--arch", arch, "--base", ENCODER, "--epochs", 4)
-    assert auroc > 0.95
-    assert evidence.text.str.contains("junkie").any()
+    found = through_every_command(tmp_path, f"--arch {arch} --base {ENCODER} --epochs 4")
+    assert found.figures["all", "all", "auroc"] > 0.95
+    assert found.evidence.text.str.contains("junkie").any()
     long = "the patient rested well today " * 290
     scores = Screener.load("run").screen(pd.DataFrame({"text": [long + "junkie", long + "nurse"]})).stigma_score
     assert scores[0] >= scores[1]
     assert Screener.load("run").evidence(pd.DataFrame({"text": ["é wound clean junkie"]})).end.max() == 20
 
 
-def test_lora_learns(smartai):
+def test_lora_learns(smartai, tmp_path):
     write_posts(200)
-    assert through_every_command(smartai, "--arch", "llm", "--base", CHAT, "--epochs", 2)[1] > 0.9
+    assert through_every_command(tmp_path, f"--arch llm --base {CHAT} --epochs 2").figures["all", "all", "auroc"] > 0.9
+
+
+@pytest.mark.parametrize(("arch", "base"), [("encoder", ENCODER), ("setfit", ENCODER), ("llm", CHAT)])
+def test_a_pretrained_model_is_tuned_and_the_best_trial_kept(smartai, arch, base):
+    write_posts(40)
+    run = tune(config="smartai.toml", arch=arch, base=base, trials=2, epochs=1)
+    best = run.trials.loc[run.trials.value.idxmax()]
+    assert run.files.card.training.plan["learning_rate"] == best.learning_rate
 
 
 @pytest.fixture(scope="module")
