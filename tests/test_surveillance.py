@@ -184,5 +184,5 @@ def test_a_month_with_no_encounters_is_a_gap(tmp_path, panels):
     assert np.flatnonzero(line.get_markevery()).tolist() == [3, 48]
 
 
-def test_the_subtitle_names_the_model(tmp_path):
-    assert "1 encounters. Scored by the rules." in surveillance_page(tmp_path, ["NaT"], model="Scored by the rules.")
+def test_the_page_names_the_model(tmp_path):
+    assert "Scored by the rules." in surveillance_page(tmp_path, ["NaT"], model="Scored by the rules.")

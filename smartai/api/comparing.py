@@ -56,7 +56,9 @@ def compare(
     if notes is not None or encounters is not None:
         # Read here, since a generator of notes could serve only the first run.
         tables = tables_of(next(iter(opened.values())).settings, notes, encounters)
-        notes, encounters, inputs = tables.notes, tables.encounters, tables.files
+        notes = tables.notes
+        encounters = tables.encounters
+        inputs = tables.files
     if out is not None and not is_page(Path(out)):
         check_table_path(Path(out), *inputs)
 

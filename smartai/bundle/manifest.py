@@ -101,14 +101,17 @@ def read_sealed(path: Path) -> JsonObject:
     return content
 
 
+def _table_in(content: JsonObject, key: str) -> JsonObject:
+    table = content.get(key)
+    return table if isinstance(table, dict) else {}
+
+
 def _upgraded_from_format_1(manifest: JsonObject) -> JsonObject:
     """The same manifest as format 2 would have it. `model` stays as it is, since calibrations are bound to it."""
-    card, model = manifest.get("card"), manifest.get("model")
-    if not (isinstance(card, dict) and isinstance(model, dict) and isinstance(training := card.get("training"), dict)):
-        return manifest
+    card = _table_in(manifest, "card")
     arch = card.get("arch")
     # Format 1 had one name for two methods.
-    if arch == "logreg" and "estimator" in model:
+    if arch == "logreg" and "estimator" in _table_in(manifest, "model"):
         arch = "sklearn-logreg"
     unrecorded: JsonObject = {
         "threshold_policy": "youden",
@@ -116,7 +119,7 @@ def _upgraded_from_format_1(manifest: JsonObject) -> JsonObject:
         "rows_in_their_own_time": False,
         "balanced_sampling": arch == "setfit",
     }
-    return manifest | {"card": card | {"arch": arch, "training": unrecorded | training}}
+    return manifest | {"card": card | {"arch": arch, "training": unrecorded | _table_in(card, "training")}}
 
 
 def read_manifest(path: Path) -> Manifest:

@@ -47,28 +47,34 @@ def _trend(monthly: pd.DataFrame, labels: list[str]) -> Markup:
     return canvas.markup
 
 
+def _counts_table(counts: pd.DataFrame) -> Table:
+    """The first column names each row."""
+    rows = [[title_of(name), *(f"{number:,}" for number in rest)] for name, *rest in counts.itertuples(index=False)]
+    return Table([title_of(name) for name in counts.columns], rows)
+
+
 def write_surveillance(folder: Path, scores: pd.DataFrame, labels: list[str], months: Array, model: str = "") -> Path:
-    """`model` is a sentence that names the model, for the subtitle."""
-    scored = (scores["status"] == "scored").to_numpy()
-    flags = pd.DataFrame({label: scores[f"{label}_flag"][scored].astype(int) for label in labels})
-    month = pd.Series(np.where(np.isnat(months), "unknown", months.astype(str))[scored], flags.index, name="month")
+    """`model` is a sentence that names the model."""
+    is_scored = (scores["status"] == "scored").to_numpy()
+    flags = pd.DataFrame({label: scores[f"{label}_flag"][is_scored].astype(int) for label in labels})
+    month_names = np.where(np.isnat(months), "unknown", months.astype(str))
+    month = pd.Series(month_names[is_scored], flags.index, name="month")
     monthly = flags.assign(encounters=1)[["encounters", *labels]].groupby(month).sum().reset_index()
     together = (flags.T @ flags).reset_index(names="label")
     write_table(folder / "by_month.csv", [monthly])
     write_table(folder / "co_occurrence.csv", [together])
 
-    def table(frame: pd.DataFrame) -> Table:
-        rows = [
-            [title_of(name), *(f"{number:,}" for number in counts)] for name, *counts in frame.itertuples(index=False)
-        ]
-        return Table([title_of(name) for name in frame.columns], rows)
-
-    trend: Block = (
-        _trend(monthly, labels) if (month != "unknown").any() else "No times were given, so there is no plot."
+    trend: Block = "No times were given, so there is no plot."
+    if (month != "unknown").any():
+        trend = _trend(monthly, labels)
+    page = Page(
+        title="Surveillance",
+        subtitle=f"{is_scored.sum():,} encounters",
+        sections=[
+            Section("By month", [trend, _counts_table(monthly)]),
+            Section("Flagged for both", [_counts_table(together)]),
+        ],
+        notices=["Counts are of encounters whose notes mention use, and are not hidden when small."],
+        describes=model,
     )
-    sections = [Section("By month", [trend, table(monthly)]), Section("Flagged for both", [table(together)])]
-    notice = "Counts are of encounters whose notes mention use, and are not hidden when small."
-    subtitle = f"{scored.sum():,} encounters"
-    if model:
-        subtitle += f". {model}"
-    return Page("Surveillance", subtitle, sections, [notice]).write(folder / "surveillance.html")
+    return page.write(folder / "surveillance.html")
