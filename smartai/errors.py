@@ -9,28 +9,49 @@ from difflib import get_close_matches
 from pathlib import Path
 
 _NAME = re.compile(r"[\w.:/\\~*?+@#-]{0,200}")
+_FILE_NAME = re.compile(r".{1,300}\.\w{1,10}")
+# A label is a column's name, in which spaces have become underscores.
+_MOST_JOINED_WORDS = 3
+_WITHHELD = "(not repeated here, in case it is a note)"
 
 
 class InputError(Exception):
     """Bad input or usage. The message names the file, the place and the remedy, and holds no note text."""
 
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        # A traceback would show the library's error that led to this one, and that may quote a note.
+        self.__suppress_context__ = True
+
+
+def _is_one_word(argument: object) -> bool:
+    if not isinstance(argument, str | int):
+        return False
+    return bool(_NAME.fullmatch(str(argument))) and str(argument).count("_") < _MOST_JOINED_WORDS
+
 
 def quoted(argument: object) -> str:
     """An argument for a message. Only a single word is repeated, as anything longer may be a misplaced note."""
-    if isinstance(argument, str | int) and _NAME.fullmatch(str(argument)):
-        return f"'{argument}'"
-    return "(not repeated here, in case it is a note)"
+    return f"'{argument}'" if _is_one_word(argument) else _WITHHELD
+
+
+def shown(name: str | Path) -> str:
+    """The same for a key or a path, with no quotation marks. A file's name may have spaces."""
+    text = str(name)
+    return text if _NAME.fullmatch(text) or _FILE_NAME.fullmatch(text) else _WITHHELD
 
 
 def as_path(argument: object, role: str, remedy: str = "") -> Path:
     """A path that later errors are safe to repeat, because it exists or could not be a note."""
-    if isinstance(argument, os.PathLike):
-        return Path(argument)
-    if not isinstance(argument, str):
+    if not isinstance(argument, str | os.PathLike):
         raise InputError(f"{role}: a value of the type {type(argument).__name__} cannot be read here.")
-    looks_like_a_path = _NAME.fullmatch(argument) and re.search(r"[/\\]|\.\w", argument)
-    if looks_like_a_path or _names_files(argument):
-        return Path(argument)
+    text = os.fspath(argument)
+    if isinstance(argument, str):
+        looks_like_a_path = bool(_NAME.fullmatch(text) and re.search(r"[/\\]|\.\w", text))
+    else:
+        looks_like_a_path = shown(text) == text
+    if looks_like_a_path or _names_files(text):
+        return Path(text)
     raise InputError(f"{role}: no such file or folder (the name is not repeated here, in case it is a note).{remedy}")
 
 

@@ -34,6 +34,7 @@ from smartai.support.threads import map_in_order
 from smartai.tasks import Task, task_named
 
 _MASKED_TOKENS_AT_ONCE = 1 << 23
+LIME_NEEDS_TOKENS = "LIME needs a model over concepts or words. This method gives evidence instead."
 
 ScoreType = Literal["rule", "uncalibrated", "partly_calibrated", "calibrated"]
 
@@ -135,7 +136,7 @@ class Screener:
         return cls(
             task=task,
             method=Rules(model),
-            calibration=Calibration.of_thresholds(dict.fromkeys(task.labels, model.threshold)),
+            calibration=Calibration.of_thresholds(dict.fromkeys(task.labels, model.book.threshold)),
             method_digest=version,
             description=f"The {task.name} rules, version {version[:12]}, which have no calibration.",
         )
@@ -194,7 +195,7 @@ class Screener:
     def model(self) -> TokenModel:
         """The trained model over tokens, for what works token by token."""
         if not isinstance(self.method, TokenModel):
-            raise InputError("LIME needs a model over concepts or words. This method gives evidence instead.")
+            raise InputError(LIME_NEEDS_TOKENS)
         return self.method
 
     @property
@@ -235,7 +236,7 @@ class Screener:
         )
         require_form(cohort, self.method.reads_text)
         if not every_version:
-            log.info("\n".join(cohort.summary()))
+            cohort.log_summary()
         return cohort
 
     @cached_property

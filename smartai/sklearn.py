@@ -18,7 +18,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from smartai.api.options import PathLike, resolve
+from smartai.api.options import PathLike, existing_path, resolve
 from smartai.api.training import TrainOptions, training_request, training_settings
 from smartai.bundle import Bundle, save_bundle
 from smartai.cohort.given import Tables, as_notes
@@ -52,7 +52,7 @@ def _notes(texts: Texts) -> pd.DataFrame:
         if "text" not in texts and len(texts.columns) != 1:
             raise InputError("X must have one column of texts, or a column named 'text'.")
         texts = texts["text"] if "text" in texts else texts.iloc[:, 0]
-    notes = as_notes(texts)
+    notes = as_notes(texts, ReadingSettings())
     assert isinstance(notes, pd.DataFrame)
     return notes[["text"]].reset_index(drop=True)
 
@@ -117,7 +117,8 @@ class ScreeningClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             names = [f"label_{number}" for number in range(values.shape[1])]
             # A DataFrame's own names let a language model find each label's question.
             names = list(map(str, y.columns)) if isinstance(y, pd.DataFrame) else names
-            self.classes_ = np.arange(len(names))
+            # As a forest has it. Two labels as [0, 1] would be taken by scorers for one label's two classes.
+            self.classes_ = np.array([[0, 1]] * len(names))
             return pd.DataFrame(values, columns=names)
         values = values.reshape(rows)
         if pd.isna(values).any() or len(np.unique(values)) != 2:
@@ -215,7 +216,7 @@ class ConceptVectorizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _featurizer(self) -> Featurizer:
         if self.features not in ("cuis", "words", "cuis+words"):
             raise InputError("features must be cuis, words or cuis+words.")
-        site = resolve({"settings": self.settings}, vocab=self.vocab).extraction
+        site = resolve({"settings": self.settings}, vocab=existing_path(self.vocab, "vocab")).extraction
         return Featurizer(Extractor.from_settings(site), self.features, self.assertion_in_token)
 
     def _encoded(self, X: Texts) -> Encoded:

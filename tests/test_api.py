@@ -2,12 +2,15 @@
 
 import inspect
 import os
+import pickle
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import lxml.html
+import numpy as np
 import pandas as pd
 import pytest
 from typer.main import get_command
@@ -104,6 +107,70 @@ def test_a_result_writes_nothing_until_it_is_saved(small_run):
     assert [path.name for path in result.save() if path.exists()] == ["bias-report.html", "metrics.csv"]
 
 
+@pytest.mark.parametrize("name", ["figures.csv", "figures.html"])
+def test_a_result_saved_under_a_files_name_is_that_file(small_run, name):
+    assert small_run.evaluate().save(name) == [Path(name)]
+    assert Path(name).is_file()
+
+
+def test_a_run_keeps_its_folder_when_the_directory_changes(small_run, tmp_path):
+    shutil.copytree(small_run.folder, "run")
+    run = Run.load("run", settings=QUICK)
+    result = run.calibrate()
+    (tmp_path / "elsewhere").mkdir()
+    os.chdir(tmp_path / "elsewhere")
+    assert set(run.screen(["Well."]).score_type) == {"calibrated"}
+    assert result.save()[0].parent == tmp_path / "run/calibration"
+
+
+def test_a_run_brings_its_settings_to_another_function(small_run):
+    run = Run.load(small_run, settings=Settings(columns={"text": "NOTE"}))
+    assert smartai.screen(pd.DataFrame({"NOTE": ["Drinks vodka daily."]}), model=run).alcohol_flag.tolist() == [1]
+
+
+def test_a_pickled_run_holds_no_notes_and_screens(small_run):
+    pickled = pickle.dumps(small_run)
+    assert b"vodka" not in pickled
+    assert pickle.loads(pickled).screen(["Drinks vodka daily."]).alcohol_flag.tolist() == [1]
+
+
+def test_a_models_own_scores_are_not_taken_for_held_out(small_run):
+    notes = labelled_notes().assign(encounter_id=range(600))
+    result = smartai.evaluate(small_run.screen(notes), notes, settings=QUICK)
+    assert any("too good" in notice for notice in result.notices)
+
+
+def test_a_reference_group_may_be_a_number():
+    scores = pd.DataFrame({"a_score": [0.1, 0.9] * 40, "a": [0, 1] * 40, "ward": [1] * 50 + [2] * 30})
+    as_number, as_text = (
+        smartai.bias_report(scores, threshold=0.5, by="ward", reference={"ward": ward}, settings=QUICK).metrics
+        for ward in (2, "2")
+    )
+    assert as_number.equals(as_text)
+
+
+def test_a_zone_may_be_a_zoneinfo(small_run):
+    assert Run.load(small_run, timezone=ZoneInfo("Europe/Oslo")).settings.timezone == "Europe/Oslo"
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: smartai.sample(["Well."], n="20"),
+        lambda: smartai.screen(["Well."], evidence=True),
+        lambda: smartai.Extractor().highlight(np.nan),
+    ],
+)
+def test_an_argument_of_the_wrong_type_is_bad_input(call):
+    with pytest.raises(InputError):
+        call()
+
+
+def test_lime_lists_the_first_label_by_default_and_any_by_name(small_run):
+    explanation = small_run.explain(encounter=1000, samples=100).as_lime()
+    assert explanation.as_list() == explanation.as_list("alcohol") != []
+
+
 RESULTS = {
     "evaluate": lambda run: run.evaluate(),
     "bias_report": lambda run: run.bias_report(),
@@ -121,6 +188,16 @@ def test_a_result_draws_a_table_and_no_whole_document(small_run, name):
     drawn = RESULTS[name](small_run)._repr_html_()
     assert lxml.html.fromstring(drawn).xpath("//table//td")
     assert "<html" not in drawn
+
+
+@pytest.mark.parametrize("name", RESULTS)
+def test_a_result_survives_pickling(small_run, name):
+    result = RESULTS[name](small_run)
+    assert pickle.loads(pickle.dumps(result))._repr_html_() == result._repr_html_()
+
+
+def test_a_results_styles_are_not_escaped(small_run):
+    assert "& { --ink" in small_run._repr_html_()
 
 
 def test_a_note_is_drawn_as_text():
@@ -160,7 +237,9 @@ def test_any_models_scores_are_evaluated_from_a_dataframe():
 
 
 @pytest.mark.parametrize(
-    "threshold", [0.25, "0.25", "fixed=0.25", ["alcohol:fixed=0.25"], {"alcohol": 0.25}], ids=lambda value: str(value)
+    "threshold",
+    [0.25, np.float32(0.25), "0.25", "fixed=0.25", ["alcohol:fixed=0.25"], {"alcohol": 0.25}],
+    ids=lambda value: str(value),
 )
 def test_a_threshold_can_be_written_in_several_ways(small_run, threshold):
     run = Run.load(shutil.copytree(small_run.folder, "copy"), settings=QUICK)

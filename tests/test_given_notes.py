@@ -2,6 +2,7 @@
 
 import traceback
 import uuid
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +51,8 @@ IDS = {
     "padded": pd.Series([" a", "b ", "c"]),
     "mixed": pd.Series([1, "b", 3]),
     "category": pd.Series([3, 1, 2], dtype="category"),
+    "float category": pd.Series([3e10, 1.0, 2.0], dtype="category"),
+    "decimal": pd.Series([Decimal(30), Decimal(1), Decimal(2)]),
     "uuid": pd.Series([uuid.UUID(int=number) for number in (3, 1, 2)]),
 }
 
@@ -74,6 +77,46 @@ def test_ids_come_back_from_a_column_of_another_name():
     notes = pd.DataFrame({"CSN": [3, 1, 2], "text": TEXTS})
     scores = smartai.screen(notes, settings=Settings(columns={"encounter_id": "csn"}))
     assert scores.encounter_id.tolist() == [3, 1, 2]
+
+
+def test_ids_come_back_from_an_index_of_another_name():
+    notes = pd.DataFrame({"text": TEXTS}, pd.Index([3, 1, 2], name="CSN"))
+    assert smartai.screen(notes, settings=Settings(columns={"encounter_id": "csn"})).encounter_id.tolist() == [3, 1, 2]
+
+
+COLUMNS = {
+    "(0, 2]": pd.cut([1, 2, 3], [0, 2, 4]),
+    "2024-01": pd.period_range("2024-01", periods=3, freq="M"),
+    "2 days 00:00:00": pd.to_timedelta([2, 3, 4], unit="D"),
+    "5": pd.arrays.SparseArray([5, 0, 0]),
+    "ward": [b"ward", b"b", b"c"],
+}
+
+
+@pytest.mark.parametrize("shown", COLUMNS)
+def test_a_column_of_any_type_is_read_as_pandas_shows_it(screener, shown):
+    cohort = screener.read(pd.DataFrame({"text": TEXTS, "group": COLUMNS[shown]}))
+    assert cohort.encounters.text("group")[0] == shown
+
+
+@pytest.mark.parametrize("value", [b"\xff", "\udcff"])
+def test_a_column_that_is_no_text_is_named(screener, value):
+    with pytest.raises(InputError, match="column 'extra'"):
+        screener.screen(pd.DataFrame({"text": ["Well."], "extra": pd.Series([value], dtype=object)}))
+
+
+TIMED = pd.DataFrame({"encounter_id": [1], "time": ["2024-01-05 10:00"], "text": ["Injects heroin."]})
+ADMITTED = pd.DataFrame({"encounter_id": [1], "ADMITTED": ["2024-01-01 10:00"]})
+
+
+def test_a_mistyped_mapping_does_not_switch_the_window_off():
+    with pytest.raises(InputError, match="no column 'ADMITED'"):
+        smartai.screen(TIMED, ADMITTED, settings=Settings(columns={"admit_time": "ADMITED"}))
+
+
+def test_timed_notes_with_no_window_get_a_warning(screener, caplog):
+    screener.screen(TIMED, ADMITTED)
+    assert "no window applies" in caplog.text
 
 
 @pytest.mark.parametrize("as_file", [False, True])
@@ -107,6 +150,12 @@ MISTAKES = {
     "as a task": lambda note: Screener.from_rules(note + " again"),
     "as a method": lambda note: smartai.train(["Well."], arch=note + " again"),
     "as a language model": lambda note: Screener.from_llm(note + " again"),
+    "as a vocabulary": lambda note: smartai.extract(["Well."], vocab=note),
+    "as an extractor": lambda note: Extractor(note),
+    "as a path": lambda note: smartai.screen(Path(note + " again")),
+    "as an output": lambda note: smartai.screen(["Well."], out=note + " again"),
+    "as a label": lambda note: smartai.train(["Well."], labels=note + " is back again"),
+    "as a time": lambda note: smartai.screen(pd.DataFrame({"text": ["Well."], "time": [note + " again"]})),
     "to the vectorizer": lambda note: ConceptVectorizer().fit(note),
     "as labels": lambda note: ScreeningClassifier().fit([note] * 3, [note, note + "a", note + "b"]),
 }

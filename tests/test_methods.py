@@ -53,11 +53,6 @@ def test_a_method_goes_through_every_command(tmp_path, options):
         assert "junkie" in set(found.evidence.text)
 
 
-def test_no_two_methods_have_one_name():
-    names = [method.name for method in all_methods()]
-    assert len(names) == len(set(names))
-
-
 def test_the_help_lists_every_method(smartai):
     shown = smartai("train", "--help").out
     assert all(f"\n  {method.name} " in shown for method in all_methods())

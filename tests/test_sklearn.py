@@ -75,6 +75,14 @@ def test_cross_val_predict_takes_several_labels():
     assert ((scores > 0.5) == labels).all()
 
 
+@pytest.mark.parametrize("count", [2, 3])
+def test_several_labels_are_scored_by_their_probabilities(count):
+    notes = labelled_notes(300)
+    labels = np.column_stack([notes.alcohol] * count)
+    scores = cross_val_score(ScreeningClassifier("svm"), notes.text, labels, cv=2, scoring="roc_auc")
+    assert (scores > 0.9).all()
+
+
 def test_cross_val_score():
     assert cross_val_score(ScreeningClassifier(arch="svm"), TEXTS, LABELS, cv=2, scoring="roc_auc").tolist() == [1, 1]
 

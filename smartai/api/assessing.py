@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from datetime import date
-from pathlib import Path
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from smartai.reports.performance import discrimination_table, threshold_tables
 from smartai.reports.subgroups import error_table, group_names
 from smartai.reports.validation_pages import bias_page, calibration_page, evaluation_page, full_report
 from smartai.screening import Screener
+from smartai.support.files import Anchored
 from smartai.support.progress import log
 from smartai.tasks import task_named
 from smartai.training.splits import admitted_from
@@ -40,8 +40,8 @@ class Assessed:
     site: ExtractionSettings
 
     @property
-    def run_folder(self) -> Path | None:
-        return self.notes.run.folder if self.notes else None
+    def run_folder(self) -> Anchored | None:
+        return self.notes.run.location if self.notes else None
 
     def replayed(self) -> "Assessed":
         return replace(self, scored=self.notes.with_replay(self.scored)) if self.notes else self
@@ -91,7 +91,7 @@ def calibration_of(raw: Scored, notes: RunNotes, mitigation: Mitigation | None) 
         text=as_text([calibration_table(scored, metrics, numbers), *threshold_tables(scored, metrics, numbers)]),
         draw=lambda: calibration_page(scored, metrics),
         metrics=metrics_frame(metrics),
-        run_folder=None if run.is_bare_bundle else run.folder,
+        run_folder=None if run.is_bare_bundle else run.location,
     )
 
 
@@ -152,5 +152,5 @@ def report_of(cohort: Assessed, explained: int) -> Report:
         text=f"{page.title}: {page.subtitle}. `save()` writes it.",
         draw=lambda: page,
         metrics=metrics_frame(metrics),
-        run_folder=notes.run.folder,
+        run_folder=notes.run.location,
     )

@@ -1,11 +1,10 @@
 """Runs side by side."""
 
-from pathlib import Path
 from typing import Unpack
 
 import pandas as pd
 
-from smartai.api.options import PathLike, SiteOptions, tables_of
+from smartai.api.options import PathLike, SiteOptions, output_path, tables_of
 from smartai.api.results import Figures, is_page
 from smartai.api.run import Run
 from smartai.cohort.given import Notes, Table
@@ -59,8 +58,8 @@ def compare(
         notes = tables.notes
         encounters = tables.encounters
         inputs = tables.files
-    if out is not None and not is_page(Path(out)):
-        check_table_path(Path(out), *inputs)
+    if out is not None and not is_page(output_path(out)):
+        check_table_path(output_path(out), *inputs)
 
     cohorts = []
     for name, run in opened.items():

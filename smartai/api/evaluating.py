@@ -26,10 +26,11 @@ def _require_one_source(scores: Table | None, model: object, notes: Notes | None
 
 
 def _assessed_scores(settings: Settings, scores: Table, encounters: Table | None, threshold: float | None) -> Assessed:
+    reading = settings.reading
     tables = ScoreTables(
-        scores=as_table(scores, "The scores"),
-        encounters=settings.encounters if encounters is None else as_table(encounters, "The encounters"),
-        reading=settings.reading,
+        scores=as_table(scores, "The scores", reading),
+        encounters=settings.encounters if encounters is None else as_table(encounters, "The encounters", reading),
+        reading=reading,
         encounters_named=encounters is not None,
     )
     return Assessed(of_scores(tables, settings.validation, threshold, settings.labels), None, settings.extraction)

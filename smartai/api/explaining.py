@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from smartai.api.options import PathLike
-from smartai.api.results import Result, save_page_and_table
+from smartai.api.options import PathLike, output_path
+from smartai.api.results import Result, save_both
 from smartai.cohort.tables import source_name
 from smartai.errors import InputError, quoted
 from smartai.explain import Explainer
@@ -19,6 +19,7 @@ from smartai.reports.number_format import NumberFormat
 from smartai.reports.page import Page, Section, Table, as_text
 from smartai.schema import SYNTHETIC_NOTICE
 from smartai.support.digests import value_digest
+from smartai.support.files import Anchored
 from smartai.validation.overlap import with_identities
 from smartai.validation.run_notes import RunNotes
 
@@ -35,21 +36,24 @@ class Explanation(Result):
 
     weights: pd.DataFrame
     """Each label's concepts, by how much they move its uncalibrated score."""
-    # The name of its files, and the folder that they are saved in by default.
+    # The name of its files, which are saved by default in the run's `explanation` folder.
     name: str
-    folder: Path
+    run_folder: Anchored
     of_encounter: EncounterExplanation | None = None
 
     def as_lime(self) -> "LimeExplanation":
-        """For one encounter, the `lime` package's own `Explanation`, with `as_list` and `as_pyplot_figure`."""
+        """For one encounter, the `lime` package's own `Explanation`, with `as_list` and `as_pyplot_figure`.
+
+        Those take a `label` by its name or its number, and by default the first.
+        """
         if self.of_encounter is None:
             raise InputError("The lime package explains one encounter. Name one with `encounter`.")
         return self.of_encounter.as_lime()
 
     def save(self, out: PathLike | None = None) -> list[Path]:
         """Write the page and `weights` into a folder, by default one in the run, and return their paths."""
-        folder = self.folder if out is None else Path(out)
-        return save_page_and_table(self.page, folder / f"{self.name}.html", self.weights, folder / f"{self.name}.csv")
+        path = self.run_folder.path / "explanation" if out is None else output_path(out)
+        return save_both(path, self, f"{self.name}.html", self.weights, f"{self.name}.csv")
 
 
 def _file_name(encounter: str) -> str:
@@ -85,7 +89,7 @@ def explain_sample(notes: RunNotes, size: int, masks: int, seed: int) -> Explana
         draw=lambda: _page("Explanation", notes, [sample_section(sample, NumberFormat())]),
         weights=weights,
         name="sample",
-        folder=notes.run.folder / "explanation",
+        run_folder=notes.run.location,
     )
 
 
@@ -104,6 +108,6 @@ def explain_encounter(notes: RunNotes, encounter: str | float, masks: int, seed:
         draw=lambda: _page(f"Encounter {encounter_id}", notes, encounter_sections(one), "This page holds note text."),
         weights=weights,
         name=f"encounter-{_file_name(encounter_id)}",
-        folder=notes.run.folder / "explanation",
+        run_folder=notes.run.location,
         of_encounter=one,
     )

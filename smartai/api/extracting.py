@@ -8,7 +8,16 @@ from typing import Literal, Unpack
 import pandas as pd
 import pyarrow as pa
 
-from smartai.api.options import Names, PathLike, SiteOptions, listed, notes_alone, optional_path, resolve
+from smartai.api.options import (
+    Names,
+    PathLike,
+    SiteOptions,
+    as_list,
+    existing_path,
+    notes_alone,
+    optional_path,
+    resolve,
+)
 from smartai.cohort.given import Notes, Tables
 from smartai.cohort.loading import text_batches
 from smartai.cohort.sources import open_notes
@@ -79,16 +88,16 @@ def extract(
     """
     if format not in ("mentions", "note_nlp"):
         raise InputError("--format is mentions or note_nlp.")
-    settings = resolve(site, vocab=vocab)
+    settings = resolve(site, vocab=existing_path(vocab, "vocab"))
     tables = notes_alone(settings, notes)
     path = optional_path(out)
 
     if path is not None and path.suffix.lower() == ".html":
         from smartai.reports.notes_page import notes_page
 
-        note_ids = [note] if isinstance(note, str) else listed(note) or []
-        return notes_page(_extractor(matcher, settings.extraction), tables, list(map(str, note_ids))).write(path)
-    if note:
+        note_ids = [str(one) for one in as_list(note)]
+        return notes_page(_extractor(matcher, settings.extraction), tables, note_ids).write(path)
+    if as_list(note):
         raise InputError("--note chooses notes to draw. End --out with .html.")
 
     def formatted(mentions: Iterable[pa.Table]) -> Iterable[pa.Table]:

@@ -46,7 +46,7 @@ def _texts(files: Notes | Iterable[Path], reading: ReadingSettings) -> list[_Tex
     """A text that has no file is named by its id, or else by its number from 1."""
     if isinstance(files, list | tuple) and files and all(isinstance(file, Path) for file in files):
         return [_read_file(file, reading.encoding) for file in files]
-    notes = as_notes(files)
+    notes = as_notes(files, reading)
     if not isinstance(notes, pd.DataFrame):
         return [_read_file(Path(notes), reading.encoding)]
     sheet = Sheet.read(notes, "text", reading, "notes")

@@ -21,7 +21,7 @@ def policy_settings(thresholds: Thresholds | None) -> JsonObject:
         return {}
     if isinstance(thresholds, Mapping):
         return {"labels": {label: _policy(written) for label, written in thresholds.items()}}
-    if isinstance(thresholds, int | float):
+    if not isinstance(thresholds, Iterable):
         return {"threshold": _policy(thresholds)}
     settings: JsonObject = {}
     by_label: JsonObject = {}

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from smartai.api.options import PathLike
+from smartai.api.options import PathLike, output_path, require_count
 from smartai.cohort.synthetic.generator import write_cohort
 from smartai.config import CONFIG_NAME, load_settings, with_options
 from smartai.errors import InputError, extra
@@ -29,11 +29,11 @@ def synth(encounters: int, out: PathLike, *, seed: int | None = None, brief: boo
 
     Each encounter has about 12 notes, which are of the paper's size unless they are `brief`.
     """
-    if not isinstance(encounters, int) or encounters < 1:
-        raise InputError("--encounters must be a whole number, 1 or more.")
-    notes = write_cohort(Path(out), encounters, seed or 0, brief)
+    require_count(encounters, "--encounters")
+    folder = output_path(out)
+    notes = write_cohort(folder, encounters, seed or 0, brief)
     log.info(f"{encounters:,} encounters and {notes:,} notes.")
-    return Path(out)
+    return folder
 
 
 def demo(

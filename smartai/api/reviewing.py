@@ -7,9 +7,9 @@ from typing import Unpack
 import numpy as np
 import pandas as pd
 
-from smartai.api.options import Names, PathLike, SiteOptions, listed, resolve, tables_of
+from smartai.api.options import Names, PathLike, SiteOptions, listed, output_path, require_count, resolve, tables_of
 from smartai.api.results import Figures, Result
-from smartai.api.screening import Model, model_or_rules
+from smartai.api.screening import Model, model_or_rules, with_settings_of
 from smartai.cohort.given import Notes, Table, as_table
 from smartai.cohort.sheet import Sheet
 from smartai.config import ReadingSettings
@@ -52,7 +52,7 @@ class ReviewSample(Result):
 
     def save(self, out: PathLike) -> list[Path]:
         """Write the sheet to a new file, with the second sheet and the page beside it, and return their paths."""
-        path = Path(out)
+        path = output_path(out)
         _require_no_earlier_sheet(path)
         self.review.page(path.name).write(path.with_suffix(".html"))
         if len(self.second):
@@ -79,12 +79,13 @@ def sample(
 
     `twice` is the share of them that a second reviewer gets too.
     """
-    if n < 1 or not 0 <= twice <= 1:
-        raise InputError("--n must be 1 or more, and --twice from 0 to 1.")
-    settings = resolve(site, task=task, window_hours=window_hours)
+    require_count(n, "--n")
+    if not 0 <= twice <= 1:
+        raise InputError("--twice must be from 0 to 1.")
+    settings = resolve(with_settings_of(model, site), task=task, window_hours=window_hours)
     tables = tables_of(settings, notes, encounters)
     if out is not None:
-        _require_no_earlier_sheet(Path(out), *tables.files)
+        _require_no_earlier_sheet(output_path(out), *tables.files)
     screener = model_or_rules(settings, model, task).for_tables(tables)
     cohort = screener.read(tables.notes, tables.encounters)
     scores, flags = decide(screener.calibration, screener.raw_scores(cohort), cohort.encounters)
@@ -101,7 +102,7 @@ def sample(
 
 
 def _answers(table: Table, role: str, reading: ReadingSettings) -> Sheet:
-    sheet = Sheet.read(as_table(table, f"The {role} sheet"), "encounter_id", reading, role)
+    sheet = Sheet.read(as_table(table, f"The {role} sheet", reading), "encounter_id", reading, role)
     sheet.require_unique("encounter_id")
     return sheet
 

@@ -3,21 +3,22 @@
 The methods import pages and figures when they run, so that training and screening start without them.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self, Unpack
 
 import pandas as pd
 
-from smartai.api.options import Names, PathLike, SiteOptions, listed, resolve, tables_of
+from smartai.api.options import Names, PathLike, SiteOptions, as_list, require_count, resolve, tables_of
 from smartai.api.policies import Thresholds, policy_settings
 from smartai.api.results import Evaluation, Report
 from smartai.api.screening import screen
 from smartai.cohort.given import Notes, Table, Tables
 from smartai.config import Settings
 from smartai.errors import InputError
-from smartai.screening import Screener
+from smartai.screening import LIME_NEEDS_TOKENS, Screener
 from smartai.validation.overlap import SPLIT
 from smartai.validation.run_notes import RunNotes
 from smartai.validation.run_scores import raw_on_new_tables, raw_on_own_cohort, under_calibration
@@ -34,8 +35,9 @@ EXPLAINED_BY_DEFAULT = 200
 def fairness_settings(
     by: Names | None, reference: Mapping[str, str] | None, mitigate: str | None, mitigate_by: str | None
 ) -> dict[str, object]:
-    columns = [by] if isinstance(by, str) else listed(by)
-    return {"by": columns or None, "reference": reference, "mitigate": mitigate, "mitigate_by": mitigate_by}
+    # Groups are read as text, whatever type their column had.
+    groups = {column: str(group) for column, group in (reference or {}).items()}
+    return {"by": as_list(by) or None, "reference": groups or None, "mitigate": mitigate, "mitigate_by": mitigate_by}
 
 
 class Run:
@@ -71,7 +73,10 @@ class Run:
 
     @property
     def predictions(self) -> pd.DataFrame:
-        """Every encounter's `split`, its labels and, unless the model learnt from it, its uncalibrated scores."""
+        """Every encounter's `split`, its labels and, unless the model learnt from it, its uncalibrated scores.
+
+        The folder keeps ids as text, so they have your own type only in the `Run` that `train` returned.
+        """
         names = {"encounter_id": "encounter_id", SPLIT: "split"}
         for label in self.labels:
             names |= {f"_truth_{label}": label, f"_raw_{label}": f"{label}_score"}
@@ -91,6 +96,10 @@ class Run:
 
     def __fspath__(self) -> str:
         return str(self.folder)
+
+    def __reduce__(self) -> tuple[Callable[[], Self], tuple[()]]:
+        """A pickle names the folder, and holds no notes."""
+        return partial(type(self).load, self.files.location.absolute, settings=self.settings), ()
 
     def __repr__(self) -> str:
         return f"<Run {self.folder}, for {', '.join(self.labels)}. {self.files.bundle.description}>"
@@ -236,8 +245,12 @@ class Run:
 
         if encounter is not None and n is not None:
             raise InputError("Give --encounter or --n, not both.")
-        if (n is not None and n < 2) or not 100 <= samples <= 100_000:
-            raise InputError("--n must be 2 or more, and --samples from 100 to 100,000.")
+        if n is not None:
+            require_count(n, "--n", least=2)
+        if samples not in range(100, 100_001):
+            raise InputError("--samples must be a whole number from 100 to 100,000.")
+        if self.files.bundle.method.reads != "tokens":
+            raise InputError(LIME_NEEDS_TOKENS)
         behind = self.notes_to_judge(self._resolve(site), notes, encounters)
         if encounter is None:
             return explain_sample(behind, n or EXPLAINED_BY_DEFAULT, samples, seed or 0).saved_to(out)
@@ -260,8 +273,7 @@ class Run:
         """
         from smartai.api.assessing import report_of
 
-        if explain < 0:
-            raise InputError("--explain must be 0 or more.")
+        require_count(explain, "--explain", least=0)
         cohort = self._assessed(self._resolve(site, weak_labels=weak_labels), notes, encounters)
         return report_of(cohort.replayed() if replay else cohort, explain).saved_to(out)
 

@@ -4,7 +4,7 @@ import os
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Unpack
+from typing import Literal, Protocol, Unpack, runtime_checkable
 
 import pandas as pd
 
@@ -34,6 +34,20 @@ from smartai.tasks import task_named
 
 # A `Run`, or the path of a run or its bundle.
 Model = os.PathLike[str] | str | Bundle
+
+
+@runtime_checkable
+class _HasSettings(Protocol):
+    """A `Run`, whose module imports this one."""
+
+    settings: Settings
+
+
+def with_settings_of(model: Model | None, site: SiteOptions) -> SiteOptions:
+    """A `Run` brings the settings that it was trained or loaded with, unless the caller gives others."""
+    if isinstance(model, _HasSettings) and site.get("settings") is None:
+        return {**site, "settings": model.settings}
+    return site
 
 
 def named_bundle(settings: Settings, model: Model | None, task: str | None) -> Bundle | None:
@@ -153,6 +167,7 @@ def screen(
     language = {"prompt": prompt, "cascade": cascade, "model": llm_model, "allow_host": allow_host}
     if reasons:
         language["reasons"] = True
+    site = with_settings_of(model, site)
     settings = resolve(site, task=task, labels=listed(labels), window_hours=window_hours, llm=language)
     tables = tables_of(settings, notes, encounters)
     outputs = _Outputs(

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal, Unpack
 import pandas as pd
 
 from smartai.api.options import PathLike, SiteOptions, optional_path, resolve
-from smartai.api.screening import Model, named_bundle
+from smartai.api.screening import Model, named_bundle, with_settings_of
 from smartai.errors import InputError, extra
 from smartai.support.progress import log
 from smartai.support.table_files import check_table_path, write_table
@@ -42,6 +42,7 @@ def serve(
         from smartai.service import server
 
     service = {"host": host, "port": port, "mllp_port": mllp_port, "store": store, "alerts": alerts}
+    site = with_settings_of(model, site)
     settings = resolve(site, task=task, window_hours=window_hours, service=service, llm={"allow_host": allow_host})
     bundle = named_bundle(settings, model, task)
     path = None

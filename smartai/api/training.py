@@ -9,7 +9,9 @@ from smartai.api.options import (
     Names,
     PathLike,
     SiteOptions,
+    existing_path,
     listed,
+    output_path,
     require_known,
     resolve,
     resumable_answers,
@@ -18,7 +20,7 @@ from smartai.api.options import (
 from smartai.api.run import Run
 from smartai.cohort.given import Notes, Table, Tables
 from smartai.config import Settings, TrainSettings, with_options
-from smartai.errors import InputError, as_path
+from smartai.errors import InputError
 from smartai.models.methods import method_named
 from smartai.models.spec import FitOptions
 from smartai.support.files import require_unused, unused_name
@@ -92,14 +94,14 @@ def _lasting_settings(options: TrainOptions) -> Settings:
 def training_settings(options: TrainOptions) -> Settings:
     require_known(options, TrainOptions.__annotations__)
     train = {name: value for name, value in options.items() if name in TrainSettings.model_fields}
-    if train.get("init") is not None:
-        train["init"] = as_path(train["init"], "init")
+    train["init"] = existing_path(options.get("init"), "init")
+    train["vectors"] = existing_path(options.get("vectors"), "vectors")
     return with_options(
         _lasting_settings(options),
         task=options.get("task"),
         labels=listed(options.get("labels")),
         weak_labels=options.get("weak_labels"),
-        vocab=options.get("vocab"),
+        vocab=existing_path(options.get("vocab"), "vocab"),
         train=train,
         llm={"prompt": options.get("prompt"), "cascade": options.get("cascade"), "model": options.get("llm_model")},
     )
@@ -163,7 +165,7 @@ def train(
     """
     settings = training_settings(options)
     tables = tables_of(settings, notes, encounters)
-    folder = unused_name(settings.runs / method_named(settings.train.arch).name) if out is None else Path(out)
+    folder = unused_name(settings.runs / method_named(settings.train.arch).name) if out is None else output_path(out)
     require_unused(folder)
     with resumable_answers(settings, folder) as settings:
         job = _prepared_job(settings, tables, folder, options)
@@ -193,8 +195,8 @@ def tune(
 ) -> Run:
     """Search for a method's best settings, and return the best run, whose `trials` lists them all.
 
-    It takes `train`'s options, and the settings under `[tune]`. The same call resumes a search, or joins it from
-    another process.
+    It takes `train`'s options, and the settings under `[tune]`. `space` has a list or a range under each
+    setting's own name, as in `{"C": [0.1, 1]}`. The same call resumes a search, or joins it from another process.
     """
     from smartai.training import tuning  # which imports Optuna
 
@@ -204,7 +206,7 @@ def tune(
     settings = with_options(training_settings(options), tune=search)
     tables = tables_of(settings, notes, encounters)
     name = f"{method_named(settings.train.arch).name}-tuned"
-    folder = unused_name(settings.runs / name) if out is None else Path(out)
+    folder = unused_name(settings.runs / name) if out is None else output_path(out)
     best = tuning.tune(_prepared_job(settings, tables, folder, options), settings.tune, folder)
     log.info(f"Best settings: {best}")
     return _opened_run(folder, tables, options)

@@ -6,7 +6,17 @@ from typing import Unpack
 
 import pandas as pd
 
-from smartai.api.options import Names, PathLike, SiteOptions, listed, notes_alone, optional_path, resolve
+from smartai.api.options import (
+    Names,
+    PathLike,
+    SiteOptions,
+    existing_path,
+    listed,
+    notes_alone,
+    optional_path,
+    output_path,
+    resolve,
+)
 from smartai.cohort.given import Notes, Table, as_table
 from smartai.cohort.loading import text_batches
 from smartai.concept_extraction.extractor import Extractor
@@ -50,7 +60,7 @@ def vocab_build(
         "keep_suppressed": keep_suppressed,
     }
     settings = resolve(site, umls=filters)
-    folder = Path(out)
+    folder = output_path(out)
     if not is_vocabulary(folder):
         require_unused(folder)
     tables = _each(table)
@@ -58,7 +68,7 @@ def vocab_build(
 
     builder = VocabularyBuilder(settings.lexicons)
     for terms in tables:
-        builder.add(table_terms(as_table(terms, "The terms"), settings.reading), from_site=True)
+        builder.add(table_terms(as_table(terms, "The terms", settings.reading), settings.reading), from_site=True)
     if umls is not None:
         builder.add(umls_terms(Path(umls), settings.umls, builder.skipped))
     for path in ontologies:
@@ -88,7 +98,7 @@ def vocab_suggest(
 
     `out` names a file for the list, and `save_vectors` one for the vectors, which `train` can start from.
     """
-    settings = resolve(site, vocab=vocab)
+    settings = resolve(site, vocab=existing_path(vocab, "vocab"))
     tables = notes_alone(settings, notes)
     words_path = optional_path(out)
     vectors_path = optional_path(save_vectors)

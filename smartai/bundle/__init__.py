@@ -16,7 +16,7 @@ from smartai.models.methods import method_named
 from smartai.models.spec import MethodSpec
 from smartai.support.data_files import JsonObject
 from smartai.support.digests import file_digest
-from smartai.support.files import write_json
+from smartai.support.files import Anchored, write_json
 
 FOLDER = "bundle"
 MANIFEST = "manifest.json"
@@ -50,7 +50,7 @@ class Bundle:
 
     def __init__(self, path: os.PathLike[str] | str) -> None:
         path = as_path(path, "The model")
-        self.folder = path / FOLDER if (path / FOLDER).is_dir() else path
+        self._location = Anchored(path / FOLDER if (path / FOLDER).is_dir() else path)
         if not (self.folder / MANIFEST).is_file():
             raise InputError(f"{path}: not a run or a bundle, as it has no {MANIFEST}. Name what `train` wrote.")
         self.manifest = read_manifest(self.folder / MANIFEST)
@@ -64,6 +64,10 @@ class Bundle:
                     "Copy the bundle again, or retrain."
                 )
         self._loaded: tuple[LanguageSettings, TrainedModel] | None = None
+
+    @property
+    def folder(self) -> Path:
+        return self._location.path
 
     @property
     def method(self) -> MethodSpec:

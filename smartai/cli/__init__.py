@@ -118,12 +118,18 @@ def main(arguments: list[str] | None = None) -> None:
         if os.environ.get("SMARTAI_DEBUG"):
             raise
         # A library's message may quote a note, so only the place is printed.
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        place = f"{Path(frame.filename).name}:{frame.lineno}"
+        place = _last_place_in_package(error)
         _fail(
             f"unexpected {type(error).__name__} at {place}. SMARTAI_DEBUG=1 shows more, which may include note text.",
             _FAILURE,
         )
+
+
+def _last_place_in_package(error: Exception) -> str:
+    """Such as `smartai/models/networks/spec.py:40`."""
+    package = Path(__file__).parent.parent
+    ours = [frame for frame in traceback.extract_tb(error.__traceback__) if package in Path(frame.filename).parents]
+    return f"{Path(ours[-1].filename).relative_to(package.parent)}:{ours[-1].lineno}"
 
 
 def _fail(message: str, status: int) -> NoReturn:

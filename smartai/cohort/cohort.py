@@ -1,5 +1,6 @@
 """Encounters with the notes that count for them."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
@@ -16,6 +17,7 @@ from smartai.cohort.window import superseded
 from smartai.config import ReadingSettings
 from smartai.schema import Array
 from smartai.support.digests import array_digest
+from smartai.support.progress import log
 
 BATCH_BYTES = 1 << 20
 
@@ -62,6 +64,8 @@ class Cohort:
     """Whether the window was computed, which needs `window_hours` and the times of both notes and admissions."""
     late_notes: int = 0
     """How many notes were left out for being filed after the window."""
+    half_timed: bool = False
+    """Whether the window failed for want of just one of `time` and `admit_time`, which is seldom meant."""
 
     @property
     def ids(self) -> pd.Series:
@@ -182,6 +186,9 @@ class Cohort:
         if empty := int((self.note_counts == 0).sum()):
             lines.append(f"{empty:,} encounters have no text that counts.")
         return [*lines, *self.remarks]
+
+    def log_summary(self) -> None:
+        log.log(logging.WARNING if self.half_timed else logging.INFO, "\n".join(self.summary()))
 
 
 def _in_filing_order(notes: pd.DataFrame) -> pd.DataFrame:

@@ -15,7 +15,7 @@ from smartai.cohort.delimited import read_delimited
 from smartai.cohort.limits import MAX_RECORD_BYTES, check_expansion, check_record, json_object
 from smartai.cohort.raw_batch import HEADER_SEARCH_ROWS, HeaderScore, RawBatch
 from smartai.config import ReadingSettings
-from smartai.errors import InputError
+from smartai.errors import InputError, quoted
 from smartai.support.data_files import JsonObject
 
 _COMPRESSED = (".gz", ".bz2", ".zst", ".lz4")
@@ -62,14 +62,26 @@ def _format_suffix(path: Path) -> str:
     return suffixes[-1] if suffixes else ""
 
 
+def _from_series(values: pd.Series) -> pa.Array | pa.ChunkedArray:
+    """A column that has no one Arrow type becomes text. So do months and durations, which Arrow holds as numbers."""
+    if isinstance(values.dtype, pd.CategoricalDtype | pd.SparseDtype):
+        values = values.astype(object)
+    try:
+        column = pa.array(values, from_pandas=True)
+        if not isinstance(column.type, pa.BaseExtensionType | pa.DurationType):
+            return column
+    except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
+        pass
+    return pa.array(values.astype(object).map(str, na_action="ignore"), pa.large_string(), from_pandas=True)
+
+
 def _from_frame(frame: pd.DataFrame) -> pa.Table:
-    """A column that has no one Arrow type becomes text."""
     columns = []
-    for _, values in frame.items():
+    for name, values in frame.items():
         try:
-            columns.append(pa.array(values, from_pandas=True))
-        except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
-            columns.append(pa.array(values.map(str, na_action="ignore"), from_pandas=True))
+            columns.append(_from_series(values))
+        except UnicodeEncodeError:
+            raise InputError(f"The column {quoted(name)} is not valid Unicode. Decode it again, or drop it.") from None
     return pa.table(columns, names=[str(name) for name in frame.columns])
 
 

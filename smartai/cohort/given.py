@@ -8,7 +8,7 @@ from typing import Self, TypeAlias
 import pandas as pd
 
 from smartai.cohort.sheet import Sheet
-from smartai.cohort.tables import Source, our_names
+from smartai.cohort.tables import ID_COLUMNS, Source, our_names
 from smartai.config import ReadingSettings
 from smartai.errors import InputError, as_path
 
@@ -34,20 +34,21 @@ def _frame_of_texts(texts: Iterable[object]) -> pd.DataFrame:
     return frame
 
 
-def as_table(table: Table, role: str, remedy: str = "") -> Source:
+def as_table(table: Table, role: str, reading: ReadingSettings, remedy: str = "") -> Source:
+    """A DataFrame's index counts as a column if it is named as one of the ids."""
     if not isinstance(table, pd.DataFrame):
         return as_path(table, role, remedy)
     # A copy costs nothing until the caller changes theirs.
     frame = table.copy(deep=False)
-    for name in ("encounter_id", "note_id"):
-        if name in frame.index.names and name not in frame.columns:
-            frame[name] = frame.index.get_level_values(name)
+    for level, name in zip(frame.index.names, our_names(frame.index.names, reading), strict=True):
+        if name in ID_COLUMNS and name not in our_names(list(frame.columns), reading):
+            frame[level] = frame.index.get_level_values(level)
     return frame
 
 
-def as_notes(notes: Notes) -> Source:
+def as_notes(notes: Notes, reading: ReadingSettings) -> Source:
     if isinstance(notes, pd.DataFrame | Path | str) or hasattr(notes, "__fspath__"):
-        return as_table(notes, "The notes", " To score one note, put it in a list.")
+        return as_table(notes, "The notes", reading, " To score one note, put it in a list.")
     # These can be iterated, but not for texts in an order that the results could be matched to.
     if isinstance(notes, Mapping | Set | bytes) or not isinstance(notes, Iterable):
         kind = type(notes).__name__
@@ -81,7 +82,11 @@ class Tables:
 
     @classmethod
     def given(cls, notes: Notes, encounters: Table | None, reading: ReadingSettings) -> Self:
-        return cls(as_notes(notes), None if encounters is None else as_table(encounters, "The encounters"), reading)
+        return cls(
+            notes=as_notes(notes, reading),
+            encounters=None if encounters is None else as_table(encounters, "The encounters", reading),
+            reading=reading,
+        )
 
     @property
     def files(self) -> list[Path]:

@@ -7,7 +7,7 @@ import numpy as np
 from smartai.cohort.demographics import sex_groups
 from smartai.cohort.icd import code_groups, coded
 from smartai.cohort.sheet import BLANKS, Sheet
-from smartai.errors import InputError
+from smartai.errors import InputError, quoted
 from smartai.schema import Array, Floats
 
 AUDIT_CUTOFF_WOMEN = 5
@@ -73,7 +73,7 @@ def _label(encounters: Sheet, label: str) -> Floats:
         return encounters.binary(label)
     if not _screened_for(encounters, label):
         raise InputError(
-            f"{encounters.name}: no column for the label '{label}'. Add a 0/1 column or the screening "
+            f"{encounters.name}: no column for the label {quoted(label)}. Add a 0/1 column or the screening "
             "columns, name your labels with --labels, or give --encounters."
         )
     return _alcohol(encounters) if label == "alcohol" else _drug(encounters, label)

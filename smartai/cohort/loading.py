@@ -17,7 +17,7 @@ from smartai.cohort.markup import without_markup
 from smartai.cohort.note_index import NO_TIME_COLUMN, TEXT_COLUMNS, note_index
 from smartai.cohort.sheet import Sheet
 from smartai.cohort.sources import NoteSource, open_notes
-from smartai.cohort.tables import ROW, SKIPPED, Source, source_name
+from smartai.cohort.tables import ROW, SKIPPED, Source, column_key, source_name
 from smartai.cohort.text_store import TextStore, blank_texts
 from smartai.cohort.window import (
     TimeColumn,
@@ -27,7 +27,7 @@ from smartai.cohort.window import (
     refuse_mixed_offsets,
 )
 from smartai.config import ReadingSettings
-from smartai.errors import InputError
+from smartai.errors import InputError, quoted
 from smartai.schema import Array
 from smartai.support.progress import log
 
@@ -145,6 +145,8 @@ def read_cohort(
         encounter_sheet = with_note_labels(encounter_sheet, note_sheet, note_labels)
 
     cohort = apply_window(note_sheet, encounter_sheet, store, source.settings, window_hours)
+    if cohort.half_timed and encounters is not None:
+        _refuse_mistyped_mapping(note_sheet, encounter_sheet, source.settings)
     cohort = replace(cohort, counts=dict(skipped) | cohort.counts, holds_concepts=source.holds_concepts)
     del note_sheet
     _release_memory(len(cohort.notes))
@@ -152,6 +154,17 @@ def read_cohort(
         cohort = cohort.latest_versions()
     _release_memory(len(cohort.notes))
     return cohort
+
+
+def _refuse_mistyped_mapping(notes: Sheet, encounters: Sheet, settings: ReadingSettings) -> None:
+    """A site that maps a column of times expects a window, which a slip in the name would switch off."""
+    mapped = {column_key(ours): theirs for ours, theirs in settings.columns.items()}
+    for table, column in ((notes, "time"), (encounters, "admit_time")):
+        if column in mapped and column not in table:
+            raise InputError(
+                f"{table.name}: no column {quoted(mapped[column])}, which [columns] names for '{column}', "
+                "so the window cannot be applied. Correct the name."
+            )
 
 
 def _stored(notes: pa.Table, store: TextStore, columns: Sequence[str] | None) -> pa.Table:
@@ -208,6 +221,7 @@ def apply_window(
     index = _index(notes, encounter, filed)
 
     window_applied = False
+    half_timed = False
     late_notes = 0
     remarks = []
     if limit is not None and filed is not None and "admit_time" in encounters:
@@ -220,8 +234,9 @@ def apply_window(
         counts[f"notes filed more than {limit:g} hours after admission"] = late_notes
         counts["notes with a blank time"] = int(untimed.sum())
     elif limit is not None:
-        missing = "`time`" if filed is None else "`admit_time`"
-        remarks.append(f"There is no {missing} column, so no window applies and every note counts.")
+        half_timed = filed is not None or "admit_time" in encounters
+        missing = "time" if filed is None else "admit_time"
+        remarks.append(f"There is no `{missing}` column, so no window applies and every note counts.")
 
     # Ties in time are broken by content, so that the order of rows cannot change a score.
     order = ["encounter"] if filed is None else ["encounter", "filed", "checksum"]
@@ -234,6 +249,7 @@ def apply_window(
         remarks=tuple(remarks),
         window_applied=window_applied,
         late_notes=late_notes,
+        half_timed=half_timed,
     )
 
 

@@ -1,5 +1,6 @@
 """A table held as text, whose columns are parsed when asked for, with errors that name the cell."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Self
@@ -20,13 +21,16 @@ _BINARY = {
     **dict.fromkeys(("0", "0.0", "0,0", "0.00", "false", "f", "no", "n", "negative", "neg"), 0.0),
 }
 _LONGEST_QUOTED = 32
+_TWO_WORDS = re.compile(r"[^\W\d]{2}\W*\s[^\W\d]{2}")
 
 
 def _quoted(cell: str) -> str:
-    """A cell as a message shows it. A long one may be note text that slipped into the wrong column."""
+    """A cell as a message shows it. A long one, or a phrase, may be note text that slipped into the wrong column."""
     if not cell:
         return "a blank"
-    return repr(cell) if len(cell) <= _LONGEST_QUOTED else "the value"
+    if len(cell) > _LONGEST_QUOTED or _TWO_WORDS.search(cell):
+        return "the value"
+    return repr(cell)
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ SKIPPED = "_skipped"
 # A table, or the path of a file or folder, or a glob pattern.
 Source: TypeAlias = pd.DataFrame | Path | str
 
-_ID_COLUMNS = ("encounter_id", "patient_id", "note_id")
+ID_COLUMNS = ("encounter_id", "patient_id", "note_id")
 # Offsets index a note as it was given, so its white space stays.
 _UNTRIMMED_COLUMNS = ("text", "note_text")
 _LARGEST_EXACT_FLOAT = 2.0**53
@@ -79,7 +79,7 @@ def read_batches(source: Source, needs: Sequence[str], settings: ReadingSettings
         found = set(our_names(names, settings))
         if not fnmatch.filter(found, needs[0]):
             return 0
-        return 1 + len(found & {*needs, *NOTE_COLUMNS, *_ID_COLUMNS})
+        return 1 + len(found & {*needs, *NOTE_COLUMNS, *ID_COLUMNS})
 
     parts = [source] if isinstance(source, pd.DataFrame) else matching_files(source)
     rows = 0
@@ -131,10 +131,13 @@ def _text_table(batch: RawBatch, names: Sequence[str], origin: str) -> pa.Table:
             continue
         if name in columns:
             raise InputError(f"{origin}: two columns are named '{name}'. Remove or rename one.")
-        column = _as_text(column)
+        try:
+            column = _as_text(column)
+        except pa.ArrowInvalid:
+            raise InputError(f"{origin}: the column '{name}' is not UTF-8 text. Decode it, or drop it.") from None
         if name not in _UNTRIMMED_COLUMNS:
             column = pc.utf8_trim_whitespace(column)
-        if name in _ID_COLUMNS and pc.any(pc.starts_with(column, "'")).as_py():
+        if name in ID_COLUMNS and pc.any(pc.starts_with(column, "'")).as_py():
             # Our own files put an apostrophe before what a spreadsheet would run as a formula.
             column = pc.replace_substring_regex(column, f"^'({FORMULA_START})", r"\1")
         columns[name] = column
@@ -151,7 +154,7 @@ def _without_empty_rows(table: pa.Table) -> pa.Table:
 def _without_total(table: pa.Table, origin: str) -> pa.Table:
     """Drop a spreadsheet's closing row of sums, which has `Total` for an id and no note."""
     first_column = table.column_names[0]
-    if not len(table) or first_column not in _ID_COLUMNS:
+    if not len(table) or first_column not in ID_COLUMNS:
         return table
     if not re.fullmatch(r"(grand )?totals?:?|sum:?", table[first_column][-1].as_py(), re.I):
         return table

@@ -25,6 +25,7 @@ from smartai.concept_extraction.tags import Tags
 from smartai.concept_extraction.tokens import Tokens, tokenize
 from smartai.concept_extraction.vocabulary import Vocabulary
 from smartai.config import ExtractionSettings, Settings
+from smartai.errors import InputError
 from smartai.schema import Array
 from smartai.support.digests import value_digest
 from smartai.support.threads import map_in_order
@@ -46,6 +47,8 @@ class Extractor:
     """A vocabulary and rules. `Extractor()` is the built-in pair. Threads may share one."""
 
     def __init__(self, vocabulary: Vocabulary | None = None, rules: Sequence[RuleSource] | None = None) -> None:
+        if not isinstance(vocabulary, Vocabulary | None):
+            raise InputError("An Extractor is made with no notes. Give them to its `extract`.")
         self.vocabulary = vocabulary or Vocabulary.builtin()
         self.rules = RuleSet(builtin_rules() if rules is None else rules)
         self.tags = Tags(self.vocabulary.kinds, self.rules.tags, self.rules.flags)
@@ -163,4 +166,6 @@ class Extractor:
         """One note with its mentions marked. A notebook shows it; `.html` has the markup."""
         from smartai.concept_extraction.highlight import highlight_mentions
 
+        if not isinstance(text, str):
+            raise InputError(f"highlight takes one text, and not a value of the type {type(text).__name__}.")
         return highlight_mentions(text, self.extract([text]))

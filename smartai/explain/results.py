@@ -76,18 +76,15 @@ class EncounterExplanation:
 
     def as_lime(self) -> "Explanation":
         """Return the `lime` package's `Explanation`, for `as_list`, `as_pyplot_figure` and `as_html`."""
-        from lime.explanation import DomainMapper, Explanation
+        from smartai.explain.lime_view import FeatureNames, LabelledExplanation
 
-        def with_names(weights: list[tuple[int, float]], **_options: object) -> list[tuple[str, float]]:
-            return [(self.names[feature], weight) for feature, weight in weights]
-
-        mapper = DomainMapper()
-        mapper.map_exp_ids = with_names
-        explanation = Explanation(mapper, class_names=self.labels, random_state=0)
+        explanation = LabelledExplanation(FeatureNames(self.names), class_names=self.labels, random_state=0)
         models = dict(enumerate(self.models))
         explanation.predict_proba = self.scores
         explanation.top_labels = list(models)
-        explanation.local_exp = {column: list(_weight_by_feature(model).items()) for column, model in models.items()}
+        # An encounter with no feature has no surrogates.
+        explanation.local_exp = {column: [] for column in range(len(self.labels))}
+        explanation.local_exp |= {column: list(_weight_by_feature(model).items()) for column, model in models.items()}
         explanation.intercept = {column: model.intercept for column, model in models.items()}
         explanation.score = {column: model.r_squared for column, model in models.items()}
         explanation.local_pred = {column: model.intercept + model.weights.sum() for column, model in models.items()}

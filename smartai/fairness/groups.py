@@ -17,7 +17,7 @@ from smartai.cohort.demographics import (
 )
 from smartai.cohort.sheet import BLANKS, Sheet
 from smartai.cohort.tables import column_key
-from smartai.errors import InputError, suggestion
+from smartai.errors import InputError, quoted, suggestion
 from smartai.schema import Array
 
 STANDARD = ("age", "sex", "race_ethnicity")
@@ -50,7 +50,7 @@ def _column_groups(encounters: Sheet, by: str) -> Array:
     if name not in encounters:
         own_columns = [column for column in encounters.frame.columns if not column.startswith("_")]
         known = {*STANDARD, *own_columns}
-        raise InputError(f"{encounters.name}: no column '{by}' to group by. {suggestion(name, known)}")
+        raise InputError(f"{encounters.name}: no column {quoted(by)} to group by. {suggestion(name, known)}")
     text = encounters.text(name)
     lower = text.str.lower()
     one_spelling = text.groupby(lower).transform("min")

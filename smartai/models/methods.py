@@ -1,6 +1,6 @@
 """Finding a method by the name that `--arch` gives it."""
 
-from collections.abc import Iterator
+from functools import cache
 from importlib import import_module
 
 from smartai.errors import InputError, quoted, suggestion
@@ -15,14 +15,23 @@ FAMILIES = [
 ]
 
 
-def all_methods() -> Iterator[MethodSpec]:
+@cache
+def _methods_by_name() -> dict[str, MethodSpec]:
+    methods: dict[str, MethodSpec] = {}
     for family in FAMILIES:
-        yield from import_module(f"smartai.models.{family}.spec").SPECS
+        for method in import_module(f"smartai.models.{family}.spec").SPECS:
+            if method.name in methods:
+                raise InputError(f"smartai/models/{family}/spec.py: the name '{method.name}' is taken. Choose another.")
+            methods[method.name] = method
+    return methods
+
+
+def all_methods() -> list[MethodSpec]:
+    return list(_methods_by_name().values())
 
 
 def method_named(name: str) -> MethodSpec:
-    for method in all_methods():
-        if method.name == name:
-            return method
-    names = [method.name for method in all_methods()]
-    raise InputError(f"Unknown arch {quoted(name)}. {suggestion(name, names)}")
+    methods = _methods_by_name()
+    if name not in methods:
+        raise InputError(f"Unknown arch {quoted(name)}. {suggestion(name, methods)}")
+    return methods[name]

@@ -7,7 +7,7 @@ from typing import TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
 
-from smartai.errors import InputError, suggestion
+from smartai.errors import InputError, shown, suggestion
 
 Model = TypeVar("Model", bound=BaseModel)
 # A TOML or JSON document before a model has checked it.
@@ -34,9 +34,11 @@ def validated(model: type[Model], values: Mapping[str, object], origin: str, fol
     try:
         return model.model_validate(values, context={"folder": folder})
     except ValidationError as error:
-        fault = error.errors()[0]
+        faults = error.errors()
+    # A misspelt key also makes the right one missing, and the misspelling is the one to name.
+    fault = next((fault for fault in faults if fault["type"] == "extra_forbidden"), faults[0])
     # Users count a list's items from 1.
-    place = ".".join(str(part + 1 if isinstance(part, int) else part) for part in fault["loc"])
+    place = ".".join(str(part + 1) if isinstance(part, int) else shown(part) for part in fault["loc"])
     if fault["type"] == "extra_forbidden":
         raise InputError(f"{origin}: unknown setting '{place}'. {_suggest_key(model, fault['loc'])}")
     raise InputError(f"{origin}: {place}: {fault['msg'].removeprefix('Value error, ')}.")

@@ -12,6 +12,18 @@ from pathlib import Path
 from smartai.errors import InputError
 
 
+class Anchored:
+    """A path that keeps its meaning if the working directory changes, and until then reads as it was given."""
+
+    def __init__(self, path: Path) -> None:
+        self._given = path
+        self.absolute = path.absolute()
+
+    @property
+    def path(self) -> Path:
+        return self._given if self._given.absolute() == self.absolute else self.absolute
+
+
 @contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
     """Yield a private sibling of `path`, which takes its place only if the block ends well."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, BinaryIO, TypeAlias
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from smartai.errors import InputError
+from smartai.errors import InputError, shown
 from smartai.support.files import whole_file
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ _NEEDS_QUOTES = set(',"\r\n')
 def check_table_path(path: Path, *inputs: Path | None) -> None:
     """Refuse an output that cannot be written, or that would replace an input, before any work is done."""
     if path.suffix.lower() not in TABLE_FORMATS:
-        raise InputError(f"{path}: unknown output format. End the name with {', '.join(TABLE_FORMATS)}.")
+        raise InputError(f"{shown(path)}: unknown output format. End the name with {', '.join(TABLE_FORMATS)}.")
     if any(source.resolve() == path.resolve() for source in inputs if source):
         raise InputError(f"{path}: is also an input. Choose another name for the output.")
 

@@ -8,10 +8,13 @@
 | `keywords.toml` | Optionally, a keyword search to compare the other methods with |
 """
 
+import re
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Literal
+
+from pydantic import field_validator
 
 from smartai.config.training import Example
 from smartai.errors import InputError, quoted, suggestion
@@ -27,6 +30,13 @@ class AlertCard(Strict):
     orders: list[str] = []
     # In place of `orders`, for single labels.
     orders_for: dict[str, list[str]] = {}
+
+    @field_validator("summary")
+    @classmethod
+    def _names_only_the_label(cls, summary: str) -> str:
+        if re.search(r"[{}]", summary.replace("{label}", "")):
+            raise ValueError("only {label} can stand in braces")
+        return summary
 
 
 class Guideline(Strict):
@@ -52,6 +62,14 @@ class Task(Strict):
     window_hours: float | None = None
     card: AlertCard
 
+    @field_validator("labels")
+    @classmethod
+    def _are_column_names(cls, labels: tuple[str, ...]) -> tuple[str, ...]:
+        are_plain = all(re.fullmatch(r"[a-z][a-z0-9_]*", label) for label in labels)
+        if not labels or not are_plain or len(set(labels)) < len(labels):
+            raise ValueError("give one or more different names, in lower case with underscores")
+        return labels
+
     @property
     def name(self) -> str:
         return self.folder.name
@@ -74,19 +92,24 @@ class Task(Strict):
         return labels if self.unit in ("note", "sentence") else ()
 
 
+@cache
+def _task_folders() -> dict[str, Path]:
+    folders = sorted({path.parent for path in Path(__file__).parent.glob("*/*.toml")})
+    return {folder.name: folder for folder in folders}
+
+
+@cache
 def read_task(folder: Path) -> Task:
     path = folder / "task.toml"
     return validated(Task, {**read_toml(path), "folder": folder}, str(path))
 
 
-@cache
 def all_tasks() -> dict[str, Task]:
-    folders = sorted(path.parent for path in Path(__file__).parent.glob("*/task.toml"))
-    return {folder.name: read_task(folder) for folder in folders}
+    return {name: read_task(folder) for name, folder in _task_folders().items()}
 
 
 def task_named(name: str) -> Task:
-    tasks = all_tasks()
-    if not isinstance(name, str) or name not in tasks:
-        raise InputError(f"Unknown task {quoted(name)}. {suggestion(name, tasks)}")
-    return tasks[name]
+    folders = _task_folders()
+    if not isinstance(name, str) or name not in folders:
+        raise InputError(f"Unknown task {quoted(name)}. {suggestion(name, folders)}")
+    return read_task(folders[name])

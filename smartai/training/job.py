@@ -142,9 +142,18 @@ class Job:
         undecided = Calibration.of_thresholds(dict.fromkeys(self.labels, 0.5))
         return Screener(task=self.task, method=model, calibration=undecided, workers=self.request.workers)
 
+    def _require_probabilities(self, scores: Floats, rows: int) -> None:
+        """A new method's mistake is named here, before it can become a run that fails in `calibrate`."""
+        expected = (rows, len(self.labels))
+        if scores.shape != expected:
+            raise InputError(f"{self.method.name} gave scores of the shape {scores.shape}, and must give {expected}.")
+        if ((scores < 0) | (scores > 1)).any():
+            raise InputError(f"{self.method.name} gave scores outside 0 to 1. It must give probabilities.")
+
     def raw_scores(self, model: TrainedModel, rows: Array) -> Floats:
         if isinstance(model, TokenModel):  # whose tokens are at hand, so that no note need be read again
             scores = model.scores(self.data.tokens.sequences.take(rows))
+            self._require_probabilities(scores, len(rows))
             return np.where(self.has_text[rows, None], scores, np.nan)
         units, unit_of_row = np.unique(self.data.unit_of[rows], return_inverse=True)
         return self.screener(model).raw_scores(self.data.units.take(units))[unit_of_row]
@@ -205,7 +214,7 @@ def _labels_to_learn(request: TrainingRequest, task: Task, cohort: Cohort) -> li
 
 
 def describe_job(job: Job) -> None:
-    log.info("\n".join(job.cohort.summary()))
+    job.cohort.log_summary()
     sizes = ", ".join(f"{len(job.rows(name)):,} {name}" for name in (TRAINING, SELECTION, VALIDATION))
     log.info(f"Labelled encounters: {sizes}; {np.isnan(job.truth).all(axis=1).sum():,} have no label.")
     if job.patients_in_both:

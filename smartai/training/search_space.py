@@ -43,11 +43,19 @@ def _drawn(trial: optuna.trial.BaseTrial, name: str, values: Range | list[int | 
         raise InputError(f"tune.space: '{name}': {error}") from None
 
 
-def drawn_settings(trial: optuna.trial.BaseTrial, space: SearchSpace, train: TrainSettings) -> TrainSettings:
-    drawn = {name: _drawn(trial, name, values) for name, values in space.items()}
-    changes = {
-        **{name: value for name, value in drawn.items() if name in _RATES},
-        "network": {name: value for name, value in drawn.items() if name in _SIZES},
-        "parameters": {name: value for name, value in drawn.items() if name not in _RATES + _SIZES},
-    }
-    return with_changes(train, changes, "tune.space")
+def drawn_settings(
+    trial: optuna.trial.BaseTrial, space: SearchSpace, method: MethodSpec, train: TrainSettings
+) -> TrainSettings:
+    parameters = {}
+    sizes = {}
+    rates = {}
+    for name, values in space.items():
+        value = _drawn(trial, name, values)
+        # A method's own parameter comes first, as it may have the name of a shared setting.
+        if name in method.parameters:
+            parameters[name] = value
+        elif name in _SIZES:
+            sizes[name] = value
+        else:
+            rates[name] = value
+    return with_changes(train, {**rates, "network": sizes, "parameters": parameters}, "tune.space")

@@ -28,6 +28,7 @@ from smartai.training.search_space import drawn_settings, space_to_search
 
 _FINISHED = (TrialState.COMPLETE, TrialState.PRUNED)
 _TOKEN_WEIGHTS = "token-weights.safetensors"
+_NAME_LENGTH = 24
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,8 @@ class _Tuner:
     @cached_property
     def name(self) -> str:
         """The same data and settings give the same name, which is how a search is resumed or joined."""
-        return value_digest([self.job.data.digest, self.job.request.options.digest, self.space, self.settings.sampler])[
-            :24
-        ]
+        inputs = [self.job.data.digest, self.job.request.options.digest, self.space, self.settings.sampler]
+        return value_digest(inputs)[:_NAME_LENGTH]
 
     @cached_property
     def folder(self) -> Path:
@@ -69,7 +69,8 @@ class _Tuner:
                 raise optuna.TrialPruned
 
         job = self.job
-        options = replace(job.request.options, train=drawn_settings(trial, self.space, job.train), after_epoch=report)
+        train = drawn_settings(trial, self.space, job.method, job.train)
+        options = replace(job.request.options, train=train, after_epoch=report)
         with only_warnings():
             return job.method.fit(job.data, options)
 

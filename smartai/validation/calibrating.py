@@ -10,7 +10,7 @@ from smartai.calibration.calibrators import Method
 from smartai.calibration.decision import FEWEST_CASES, FEWEST_FOR_ISOTONIC, Decision, HeldOut, cross_fit
 from smartai.calibration.stored import Calibration, CalibrationFacts
 from smartai.config import ThresholdPolicy
-from smartai.errors import InputError, suggestion
+from smartai.errors import InputError, quoted, suggestion
 from smartai.fairness.groups import group_of
 from smartai.fairness.mitigation import Mitigation, fit_mitigated
 from smartai.screening import calibration_groups
@@ -71,7 +71,7 @@ def policies_of(scored: Scored) -> dict[str, ThresholdPolicy]:
     for label in chosen.labels:
         if label not in scored.labels:
             remedy = suggestion(label, scored.labels)
-            raise InputError(f"The model has no label '{label}' to set a threshold for. {remedy}")
+            raise InputError(f"The model has no label {quoted(label)} to set a threshold for. {remedy}")
     return {label: chosen.labels.get(label, chosen.threshold) for label in scored.labels}
 
 

@@ -47,7 +47,7 @@ class RunNotes:
 
     def whole_cohort(self) -> Cohort:
         cohort = self._every_version.latest_versions()
-        log.info("\n".join(cohort.summary()))
+        cohort.log_summary()
         return cohort
 
     def _rows_of(self, scored: Scored) -> Array:

@@ -1,5 +1,6 @@
 """A run folder: the bundle, which can be shared, and beside it the patient-level files, which cannot."""
 
+import os
 import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -23,7 +24,7 @@ from smartai.config.fields import part_of
 from smartai.errors import InputError
 from smartai.models.base import TrainedModel
 from smartai.schema import Floats
-from smartai.support.files import whole_folder, write_text
+from smartai.support.files import Anchored, whole_folder, write_text
 from smartai.support.progress import log
 from smartai.support.table_files import write_table
 from smartai.validation.overlap import Overlap, identities, overlap_with
@@ -119,11 +120,15 @@ def newest_run(runs: Path) -> Path:
 class RunFolder:
     """The files of a run, or of a bundle that came without its run."""
 
-    def __init__(self, path: Path | str) -> None:
+    def __init__(self, path: os.PathLike[str] | str) -> None:
         self.bundle = Bundle(path)
-        self.folder = self.bundle.folder.parent if self.bundle.folder.name == FOLDER else self.bundle.folder
+        self.location = Anchored(self.bundle.folder.parent if self.bundle.folder.name == FOLDER else self.bundle.folder)
         self.name = self.folder.resolve().name
         self.card = self.bundle.card
+
+    @property
+    def folder(self) -> Path:
+        return self.location.path
 
     @property
     def is_bare_bundle(self) -> bool:

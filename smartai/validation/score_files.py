@@ -22,6 +22,9 @@ from smartai.validation.notices import Notice
 from smartai.validation.sampling import SAME_TOTAL, flaggable_rows
 from smartai.validation.scored import Scored, known_truth
 
+# What `screen` writes in `score_type` for a model.
+_TRAINED_SCORE_TYPES = {"uncalibrated", "partly_calibrated", "calibrated"}
+
 
 class ScoreTables(NamedTuple):
     """Encounters that are only the project's, and were not named for this, give way to labels beside the scores."""
@@ -207,6 +210,11 @@ def of_scores(
         scored = _with_fixed_threshold(scored, threshold)
     if "synthetic" in set(scores.text("trained_on")):
         scored = scored.noting(SYNTHETIC_NOTICE)
+    if _TRAINED_SCORE_TYPES & set(scores.text("score_type")):
+        scored = scored.noting(
+            "If the model was trained on any of these encounters, the figures are too good. "
+            "Evaluating its run leaves those out."
+        )
     if not scored.probabilities:
         scored = scored.noting("These scores are not probabilities, so calibration is not assessed.")
     for label in labels:

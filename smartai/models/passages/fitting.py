@@ -4,29 +4,21 @@ import numpy as np
 import torch
 from scipy.special import logit
 
-from smartai.concept_extraction.extractor import Extractor
 from smartai.config import TrainSettings
 from smartai.models.epochs.lightning import choose_hardware
 from smartai.models.passages.defaults import RecurrentSizes, ScheduleDefaults
 from smartai.models.passages.encoder import Encoder
-from smartai.models.passages.examples import passage_examples, shared_words
+from smartai.models.passages.examples import chunk_splitter, passage_examples, shared_words
 from smartai.models.passages.fine_tuner import FineTuner, SetFitTuner
 from smartai.models.passages.model import PassageModel
 from smartai.models.passages.pooling import PooledNetwork
 from smartai.models.passages.recurrent import Recurrent
-from smartai.models.passages.splitter import Chunking, Splitter
 from smartai.models.spec import Fit, FitOptions
 from smartai.models.tokens.vectors import word_vectors
 from smartai.models.training_data import TrainingData
 
-_CHUNK_TOKENS = 200
 # The standard deviation of a new embedding, which given vectors are scaled to.
 _EMBEDDING_SCALE = 0.1
-
-
-def _splitter(data: TrainingData, options: FitOptions) -> Splitter:
-    chunking = Chunking.of_size(options.chunk_tokens or _CHUNK_TOKENS, clean_posts=options.train.clean_posts)
-    return Splitter(Extractor.from_settings(data.site), chunking)
 
 
 def _start_at_prevalence(network: PooledNetwork, data: TrainingData) -> None:
@@ -59,7 +51,7 @@ def fit_recurrent(
 ) -> Fit:
     train = options.train
     torch.manual_seed(train.seed)
-    splitter = _splitter(data, options)
+    splitter = chunk_splitter(data, options)
     examples = passage_examples(data, splitter)
     words = shared_words(examples.training, train.min_patients)
     network = _new_recurrent(words, len(data.labels), sizes, spells_words, train)
@@ -73,7 +65,7 @@ def fit_encoder(
 ) -> Fit:
     train = options.train
     torch.manual_seed(train.seed)
-    splitter = _splitter(data, options)
+    splitter = chunk_splitter(data, options)
     examples = passage_examples(data, splitter)
     network = Encoder(
         base,

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -12,17 +12,11 @@ from scipy.special import expit
 from smartai.cohort.cohort import NoteBatch
 from smartai.concept_extraction.extractor import Extractor
 from smartai.models.base import Result, SavedModel
-from smartai.models.evidence import evidence_table
+from smartai.models.passages.evidence import passage_evidence
 from smartai.models.passages.judge import Judge, Judgement
 from smartai.models.passages.splitter import Chunking, Passages, Splitter
-from smartai.schema import Array, Floats
+from smartai.schema import Floats
 from smartai.support.data_files import JsonObject
-
-# Evidence has at most this many passages for an encounter's label, and this many tokens of a passage.
-_MOST_PASSAGES = 10
-_MOST_TOKENS = 5
-# Of the attention that the passage's first token of evidence has.
-_WORTH_SHOWING = 0.25
 
 
 class _Description(BaseModel):
@@ -51,16 +45,10 @@ class PassageModel:
         return _Description(labels=self.labels, splitter=self.splitter.chunking, judge=judge).model_dump()
 
 
-class _Span(NamedTuple):
-    """A run of the engine's tokens, and its share of its passage's score."""
-
-    first: int
-    last: int
-    share: float
-
-
 @dataclass(frozen=True)
 class PassageBatch:
+    """Notes that a thread has cut into passages. They are judged in `finish`, since a judge uses every core itself."""
+
     model: PassageModel
     notes: NoteBatch
     passages: Passages
@@ -68,11 +56,11 @@ class PassageBatch:
 
     def finish(self, cutoffs: Floats) -> Result:
         judged = self.model.judge.judge(self.passages.texts, self.wants_evidence)
-        by_passage = expit(judged.logits)
-        evidence = self._evidence(judged, by_passage >= cutoffs) if self.wants_evidence else None
-        return Result(self._encounter_scores(by_passage, cutoffs), evidence=evidence)
+        evidence = self._evidence(judged, cutoffs) if self.wants_evidence else None
+        return Result(self._encounter_scores(expit(judged.logits), cutoffs), evidence=evidence)
 
     def _encounter_scores(self, by_passage: Floats, cutoffs: Floats) -> Floats:
+        """Each encounter's highest passage. A passage is NaN, or unread, where a language model gave no answer."""
         scores = np.zeros((len(self.notes.bounds) - 1, len(self.model.labels)))
         np.fmax.at(scores, self.passages.owner, by_passage)
         unread = np.zeros(scores.shape, bool)
@@ -84,43 +72,11 @@ class PassageBatch:
         scores[unread.any(axis=1) & ~positive.any(axis=1)] = np.nan
         return scores
 
-    def _spans(self, judged: Judgement, row: int) -> list[_Span]:
-        """The tokens with most attention or, where there is none to place in the note, the whole passage."""
-        first = self.passages.first[row]
-        last = self.passages.last[row]
-        if judged.attention is None or self.model.splitter.chunking.clean_posts:
-            return [_Span(first, last, 1.0)]
-        offsets, weights = judged.attention[row]
-        starts = self.passages.reading.tokens.start[first:last]
-        token_of_piece = np.searchsorted(starts, starts[0] + offsets, "right") - 1
-        shares = np.bincount(token_of_piece, weights, len(starts))
-        best = np.sort(np.argsort(-shares, kind="stable")[:_MOST_TOKENS])
-        return [_Span(first + i, first + i + 1, shares[i]) for i in best if shares[i] >= _WORTH_SHOWING * shares.max()]
-
-    def _highest_flagged(self, judged: Judgement, flagged: Array) -> tuple[Array, Array]:
-        """The rows and columns of the highest few flagged passages, for each encounter and label."""
-        rows, columns = np.nonzero(flagged)
-        group = self.passages.owner[rows] * len(self.model.labels) + columns
-        order = np.lexsort((-judged.logits[rows, columns], group))
-        rank_in_group = np.arange(len(order)) - np.searchsorted(group[order], group[order])
-        kept = order[rank_in_group < _MOST_PASSAGES]
-        return rows[kept], columns[kept]
-
-    def _evidence(self, judged: Judgement, flagged: Array) -> pa.Table:
-        rows, columns = self._highest_flagged(judged, flagged)
-        labels = [self.model.labels[column] for column in columns]
-        reasons = self.model.judge.reasons([self.passages.texts[row] for row in rows], labels)
-        scores = expit(judged.logits[rows, columns])
-        spans = [(number, span) for number, row in enumerate(rows) for span in self._spans(judged, row)]
-        return evidence_table(
-            self.notes,
-            self.passages.reading,
-            np.array([span.first for _, span in spans], np.int32),
-            np.array([span.last for _, span in spans], np.int32),
-            label=[labels[number] for number, _ in spans],
-            reason=[reasons[number] for number, _ in spans],
-            weight=[span.share * scores[number] for number, span in spans],
-        )
+    def _evidence(self, judged: Judgement, cutoffs: Floats) -> pa.Table:
+        model = self.model
+        if model.splitter.chunking.clean_posts:
+            judged = judged._replace(attention=None)  # a cleaned text's offsets are not the note's
+        return passage_evidence(self.notes, self.passages, model.judge, judged, model.labels, cutoffs)
 
 
 @dataclass(frozen=True)

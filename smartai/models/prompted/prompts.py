@@ -7,7 +7,7 @@ import numpy as np
 
 from smartai.config import LanguageSettings
 from smartai.config.training import Example, Prompting
-from smartai.errors import InputError
+from smartai.errors import InputError, quoted
 from smartai.schema import Floats
 from smartai.support.data_files import Strict
 from smartai.tasks import Task
@@ -40,7 +40,8 @@ class Prompter(Strict):
         questions = guideline.questions | settings.questions
         for label in labels:
             if label not in questions:
-                raise InputError(f"No question to ask for the label '{label}'. Write one under [llm.questions].")
+                place = f"[questions] in {task.name}/guideline.toml" if label in task.labels else "[llm.questions]"
+                raise InputError(f"No question to ask for the label {quoted(label)}. Write one under {place}.")
         return cls(
             mode=settings.prompt or default,
             role=guideline.role,

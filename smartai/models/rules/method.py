@@ -28,18 +28,18 @@ class Rules:
 
     def _verdict_columns(self, verdicts: Verdicts) -> dict[str, Array]:
         """Rules with an `unclear_from` also give a verdict on the task's first label, and name those that fired."""
-        model = self.model
-        if model.unclear_from is None:
+        book = self.model.book
+        if book.unclear_from is None:
             return {}
         scores = verdicts.scores[:, 0]
         verdict = np.select(
-            [scores >= model.threshold, scores >= model.unclear_from], ["positive", "unclear"], "negative"
+            [scores >= book.threshold, scores >= book.unclear_from], ["positive", "unclear"], "negative"
         )
-        names = np.array([item.name for item in model.items], object)
+        names = np.array([item.name for item in book.items], object)
         fired = np.full(len(scores), "", object)
         for row in np.flatnonzero(verdicts.fired.any(axis=1)):
             fired[row] = "; ".join(names[verdicts.fired[row]])
-        label = model.task.labels[0]
+        label = book.task.labels[0]
         return {f"{label}_verdict": verdict, f"{label}_rules": fired}
 
     def prepare(self, batch: NoteBatch, evidence: bool) -> ScoredBatch:

@@ -1,10 +1,9 @@
 """Scoring by a task's rules. A score is a sum of points, not a probability.
 
-An *item* is a finding or a rule, and findings are numbered first. A *unit* is what the task judges at a time: a
+An *item* is a finding or a rule, as `RuleBook` numbers them. A *unit* is what the task judges at a time: a
 sentence, a note or an encounter. An encounter's score is the highest of its units'.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -15,18 +14,18 @@ from smartai.cohort.demographics import sex_groups
 from smartai.concept_extraction.extractor import Extractor
 from smartai.concept_extraction.phrases import Spans
 from smartai.concept_extraction.reading import Reading
-from smartai.concept_extraction.rules import number_of, origin_of, read_rules, site_rules
+from smartai.concept_extraction.rules import read_rules, site_rules
 from smartai.concept_extraction.tokens import span_texts
 from smartai.concept_extraction.vocabulary import Vocabulary
 from smartai.config import ExtractionSettings
 from smartai.errors import InputError
 from smartai.models.evidence import evidence_table
 from smartai.models.rules.findings import Finder, without_overlaps
-from smartai.models.rules.rule_files import Finding, Rule, Scoring, TaskFile
+from smartai.models.rules.rule_book import RuleBook, require_distinct_names, task_files
+from smartai.models.rules.rule_files import Rule
 from smartai.models.rules.wording import suggested_wording
 from smartai.schema import Array, Floats
-from smartai.support.data_files import validated
-from smartai.tasks import Task, all_tasks, task_named
+from smartai.tasks import Task, all_tasks
 
 _MICROSECONDS_A_DAY = 86_400e6
 _NO_TIME = np.iinfo(np.int64).min
@@ -64,54 +63,14 @@ def _concept_counts(reading: Reading, first_tokens: Array, units: Array, unit_co
 
 
 class RuleModel:
-    """A later file's threshold replaces an earlier one's, and so does its finding or rule of the same name."""
+    """The task's rules that an extractor carries, applied to notes."""
 
     def __init__(self, extractor: Extractor) -> None:
         self.extractor = extractor
-        sources = [source for source in extractor.rules.sources if "task" in source]
-        files = [validated(TaskFile, source, origin_of(source)) for source in sources]
-        self.task = task_named(files[0].task)
-        self.threshold = next(file.threshold for file in reversed(files) if file.threshold is not None)
-        self.unclear_from = next((file.unclear_from for file in reversed(files) if file.unclear_from is not None), None)
-
-        findings: dict[str, tuple[Finding, str]] = {}
-        rules: dict[str, tuple[Rule, str]] = {}
-        for file in files:
-            for finding in file.finding:
-                findings[finding.name] = (finding, f"{file.origin}, finding '{finding.name}'")
-            for rule in file.rule:
-                rules[rule.name] = (rule, f"{file.origin}, rule '{rule.name}'")
-        self._finder = Finder(extractor, list(findings.values()), [flag for file in files for flag in file.ignore])
-        self._findings = [finding for finding, _ in findings.values()]
+        self.book = RuleBook.of(extractor.rules)
+        self._finder = Finder(extractor, self.book.findings, self.book.ignore)
+        self._findings = [finding for finding, _ in self.book.findings]
         self._suggests = any(finding.suggestion for finding in self._findings)
-
-        self.items: list[Scoring] = list(self._findings)
-        self._item_numbers = {name: number for number, name in enumerate(findings)}
-        # [item, finding]: whether the finding's spans are evidence of the item.
-        self._rests_on = np.eye(len(findings) + len(rules), len(findings), dtype=bool)
-        for rule, origin in rules.values():
-            self._add_rule(rule, origin)
-        self._has_label = self._label_matrix([*findings.values(), *rules.values()])
-        self._weights = self._has_label * np.array([item.weight for item in self.items])[:, None]
-
-    def _add_rule(self, rule: Rule, origin: str) -> None:
-        """A rule can name only the items before it."""
-        numbers = {name: number_of(name, self._item_numbers, origin) for name in (*rule.all, *rule.any, *rule.none)}
-        supports = [numbers[name] for name in (*rule.all, *rule.any)]
-        if not supports:
-            raise InputError(f"{origin}: needs `all` or `any`. Name the findings that it rests on.")
-        self._rests_on[len(self.items)] = self._rests_on[supports].any(axis=0)
-        self._item_numbers[rule.name] = len(self.items)
-        self.items.append(rule)
-
-    def _label_matrix(self, items: Sequence[tuple[Scoring, str]]) -> Array:
-        """Whether each item counts towards each of the task's labels."""
-        columns = {label: column for column, label in enumerate(self.task.labels)}
-        has_label = np.zeros((len(items), len(columns)), bool)
-        for row, (item, origin) in enumerate(items):
-            for label in item.labels:
-                has_label[row, number_of(label, columns, origin)] = True
-        return has_label
 
     @classmethod
     def of_task(cls, task: Task, site: ExtractionSettings, keywords: bool = False) -> Self:
@@ -121,14 +80,19 @@ class RuleModel:
             having = ", ".join(name for name, other in all_tasks().items() if other.keywords_file)
             raise InputError(f"The task {task.name} has no keyword baseline. Add --task {having}.")
         own = {**read_rules(path), "origin": f"{task.name}/{path.name}"}
-        return cls(Extractor(Vocabulary.builtin(site.lexicons), site_rules(site, own)))
+        if own.get("task") != task.name:
+            raise InputError(f'{own["origin"]}: must start with its folder\'s name, as task = "{task.name}".')
+        sources = site_rules(site, own)
+        for file in task_files(sources):
+            require_distinct_names(file)
+        return cls(Extractor(Vocabulary.builtin(site.lexicons), sources))
 
     def _units(self, batch: NoteBatch, reading: Reading, found: Spans) -> _Units:
         note = reading.note_of(found.first)
         encounter = np.searchsorted(batch.bounds, note, "right") - 1
-        if self.task.unit == "sentence":
+        if self.book.task.unit == "sentence":
             keys = reading.layout.sentence[found.first]
-        elif self.task.unit == "note":
+        elif self.book.task.unit == "note":
             keys = note
         else:
             keys = encounter
@@ -137,7 +101,7 @@ class RuleModel:
 
     def _latest_findings(self, batch: NoteBatch, reading: Reading, found: Spans, units: _Units) -> Floats:
         """[unit, item]: the day on which a finding was last filed, or NaN if it never was. Rules are left NaN."""
-        latest = np.full((len(units.encounters), len(self.items)), np.nan)
+        latest = np.full((len(units.encounters), len(self.book.items)), np.nan)
         np.fmax.at(latest, (units.of_span, found.what), _days_filed(batch, reading.note_of(found.first)))
         for number, finding in enumerate(self._findings):
             if finding.distinct == 1:
@@ -156,7 +120,7 @@ class RuleModel:
         """
 
         def days_of(names: list[str]) -> Floats:
-            return latest[:, [self._item_numbers[name] for name in names]]
+            return latest[:, [self.book.item_numbers[name] for name in names]]
 
         day = np.fmax.reduce(days_of(rule.all + rule.any), axis=1)
         holds = ~np.isnan(days_of(rule.all)).any(axis=1)
@@ -171,13 +135,13 @@ class RuleModel:
     def _fired(self, batch: NoteBatch, reading: Reading, found: Spans, units: _Units) -> Array:
         """[unit, item]: whether the item holds there, and counts towards a label."""
         latest = self._latest_findings(batch, reading, found, units)
-        for number, item in enumerate(self.items):
+        for number, item in enumerate(self.book.items):
             if isinstance(item, Rule):
                 latest[:, number] = self._latest_of_rule(item, latest)
             if item.sex and not np.isnan(latest[:, number]).all():
                 sexes = sex_groups(batch.encounters.take(batch.first + units.encounters))
                 latest[sexes != item.sex, number] = np.nan
-        return np.asarray(~np.isnan(latest) & self._has_label.any(axis=1))
+        return np.asarray(~np.isnan(latest) & self.book.has_label.any(axis=1))
 
     def apply(self, batch: NoteBatch) -> Verdicts:
         reading = self.extractor.read(batch.texts)
@@ -189,13 +153,13 @@ class RuleModel:
         fired = self._fired(batch, reading, found, units)
 
         encounter_count = len(batch.bounds) - 1
-        scores = np.zeros((encounter_count, len(self.task.labels)))
-        np.maximum.at(scores, units.encounters, np.round(fired @ self._weights, 6))
-        fired_by_encounter = np.zeros((encounter_count, len(self.items)), bool)
+        scores = np.zeros((encounter_count, len(self.book.task.labels)))
+        np.maximum.at(scores, units.encounters, np.round(fired @ self.book.weights, 6))
+        fired_by_encounter = np.zeros((encounter_count, len(self.book.items)), bool)
         np.logical_or.at(fired_by_encounter, units.encounters, fired)
 
         # A span is evidence of each item that fired in its unit and rests on its finding.
-        rows, items = np.nonzero(fired[units.of_span] & self._rests_on.T[found.what])
+        rows, items = np.nonzero(fired[units.of_span] & self.book.rests_on.T[found.what])
         behind = found.take(rows)
         return Verdicts(
             scores=scores,
@@ -212,18 +176,18 @@ class RuleModel:
 
     def evidence(self, batch: NoteBatch, verdicts: Verdicts) -> pa.Table:
         """The evidence table: a row for each span, rule and label."""
-        rows, labels = np.nonzero(self._has_label[verdicts.spans.what])
+        rows, labels = np.nonzero(self.book.has_label[verdicts.spans.what])
         spans = verdicts.spans.take(rows)
         return evidence_table(
             batch,
             verdicts.reading,
             spans.first,
             spans.last,
-            label=pa.array(self.task.labels).take(labels),
-            reason=pa.array([item.reason or item.name for item in self.items]).take(spans.what),
-            weight=self._weights[spans.what, labels],
+            label=pa.array(self.book.task.labels).take(labels),
+            reason=pa.array([item.reason or item.name for item in self.book.items]).take(spans.what),
+            weight=self.book.weights[spans.what, labels],
             suggestion=self._suggestions(verdicts.reading, spans, verdicts.finding[rows]) if self._suggests else None,
-            rule=pa.array([item.name for item in self.items]).take(spans.what),
+            rule=pa.array([item.name for item in self.book.items]).take(spans.what),
         )
 
     def replacing_findings(self) -> set[str]:

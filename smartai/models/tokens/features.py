@@ -152,11 +152,11 @@ class Featurizer:
         verdicts = self._rules.apply(batch)
         reading = verdicts.reading
         encounter = np.searchsorted(batch.bounds, reading.note_of(verdicts.spans.first), "right")
-        _, first_evidence = np.unique(encounter * len(self._rules.items) + verdicts.spans.what, return_index=True)
+        _, first_evidence = np.unique(encounter * len(self._rules.book.items) + verdicts.spans.what, return_index=True)
         spans = verdicts.spans.take(np.sort(first_evidence))
         return NoteTokens(
             sequences=Sequences(spans.what.astype(np.int32), np.searchsorted(spans.first, reading.tokens.bounds)),
-            names=[RULE_PREFIX + item.name for item in self._rules.items],
+            names=[RULE_PREFIX + item.name for item in self._rules.book.items],
             first=spans.first,
             last=spans.last,
             leaking_notes=0,
