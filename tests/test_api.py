@@ -149,6 +149,13 @@ def test_a_reference_group_may_be_a_number():
     assert as_number.equals(as_text)
 
 
+def test_fine_tuning_takes_those_optional_labels_that_the_site_has():
+    notes = labelled_notes().rename(columns={"alcohol": "heroin"})
+    first = smartai.train(notes.assign(cocaine=notes.heroin), arch="logreg", task="drugs", epochs=1)
+    later = notes.assign(patient_id=notes.patient_id + 1000, encounter_id=range(1000, 1600))
+    assert smartai.train(later, init=first, epochs=1).labels == ["heroin"]
+
+
 def test_a_zone_may_be_a_zoneinfo(small_run):
     assert Run.load(small_run, timezone=ZoneInfo("Europe/Oslo")).settings.timezone == "Europe/Oslo"
 

@@ -114,6 +114,12 @@ def test_a_mistyped_mapping_does_not_switch_the_window_off():
         smartai.screen(TIMED, ADMITTED, settings=Settings(columns={"admit_time": "ADMITED"}))
 
 
+def test_a_mapping_is_not_required_of_a_folder_of_texts(tmp_path):
+    (tmp_path / "1.txt").write_text("Injects heroin.")
+    settings = Settings(columns={"time": "FILED", "admit_time": "ADMITTED"})
+    assert smartai.screen(tmp_path, ADMITTED, settings=settings).opioid_flag.tolist() == [1]
+
+
 def test_timed_notes_with_no_window_get_a_warning(screener, caplog):
     screener.screen(TIMED, ADMITTED)
     assert "no window applies" in caplog.text

@@ -145,7 +145,7 @@ def read_cohort(
         encounter_sheet = with_note_labels(encounter_sheet, note_sheet, note_labels)
 
     cohort = apply_window(note_sheet, encounter_sheet, store, source.settings, window_hours)
-    if cohort.half_timed and encounters is not None:
+    if cohort.half_timed and encounters is not None and source.kind == "table":
         _refuse_mistyped_mapping(note_sheet, encounter_sheet, source.settings)
     cohort = replace(cohort, counts=dict(skipped) | cohort.counts, holds_concepts=source.holds_concepts)
     del note_sheet

@@ -177,15 +177,18 @@ def require_cases(job: Job) -> None:
 
 
 def _continuing(request: TrainingRequest, earlier: RunFolder) -> TrainingRequest:
-    """The request, with what it leaves unset taken from the run that it fine-tunes."""
+    """The request, with the settings that it leaves unset taken from the run that it fine-tunes."""
     card = earlier.card
     return replace(
         request,
         options=replace(request.options, train=inherited(request.options.train, earlier.bundle)),
         task=request.task or card.task,
-        labels=request.labels or card.labels,
         window_hours=request.window_hours or card.window_hours,
     )
+
+
+def _default_labels(task: Task, earlier: RunFolder | None) -> list[str]:
+    return earlier.card.labels if earlier else list(task.labels)
 
 
 def _read(request: TrainingRequest, method: MethodSpec, task: Task, earlier: RunFolder | None) -> Cohort:
@@ -196,7 +199,7 @@ def _read(request: TrainingRequest, method: MethodSpec, task: Task, earlier: Run
         needs_text = method.reads == "passages" or request.options.train.features != "cuis"
         window_hours = request.window_hours or task.window_hours
     tables = request.tables
-    note_labels = task.note_labels(label_columns(request.labels or task.labels))
+    note_labels = task.note_labels(label_columns(request.labels or _default_labels(task, earlier)))
     cohort = read_cohort(
         tables.notes, tables.encounters, tables.reading, window_hours, note_labels=note_labels, text=needs_text
     )
@@ -206,11 +209,12 @@ def _read(request: TrainingRequest, method: MethodSpec, task: Task, earlier: Run
     return cohort
 
 
-def _labels_to_learn(request: TrainingRequest, task: Task, cohort: Cohort) -> list[str]:
+def _labels_to_learn(request: TrainingRequest, task: Task, earlier: RunFolder | None, cohort: Cohort) -> list[str]:
     if request.labels:
         return label_columns(request.labels)
-    present = [label for label in task.labels if has_label(cohort.encounters, label)]
-    return present if present and task.labels_are_optional else list(task.labels)
+    labels = _default_labels(task, earlier)
+    present = [label for label in labels if has_label(cohort.encounters, label)]
+    return present if present and task.labels_are_optional else labels
 
 
 def describe_job(job: Job) -> None:
@@ -237,7 +241,7 @@ def prepare_job(request: TrainingRequest) -> Job:
     cohort = _read(request, method, task, earlier)
 
     encounters = cohort.encounters
-    labels = _labels_to_learn(request, task, cohort)
+    labels = _labels_to_learn(request, task, earlier, cohort)
     truth = read_labels(encounters, labels, request.weak_labels)
     patients = patient_keys(encounters)
     if request.keeps_validation_split:
