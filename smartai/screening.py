@@ -17,7 +17,7 @@ from smartai.cohort.cohort import Cohort, NoteBatch
 from smartai.cohort.given import Notes, Table, Tables
 from smartai.cohort.loading import read_cohort
 from smartai.cohort.sheet import Sheet
-from smartai.cohort.tables import column_key
+from smartai.cohort.tables import label_columns
 from smartai.config import ExtractionSettings, ReadingSettings, Settings
 from smartai.errors import InputError
 from smartai.fairness.groups import group_of
@@ -37,11 +37,6 @@ _MASKED_TOKENS_AT_ONCE = 1 << 23
 LIME_NEEDS_TOKENS = "LIME needs a model over concepts or words. This method gives evidence instead."
 
 ScoreType = Literal["rule", "uncalibrated", "partly_calibrated", "calibrated"]
-
-
-def label_columns(labels: Iterable[str]) -> list[str]:
-    """Labels as a user wrote them, as the names of their columns."""
-    return list(dict.fromkeys(map(column_key, labels)))
 
 
 def units_of(cohort: Cohort, task: Task) -> tuple[Cohort, Array]:

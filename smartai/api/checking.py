@@ -9,10 +9,10 @@ from smartai.api.options import Names, PathLike, SiteOptions, listed, resolve, t
 from smartai.api.results import Result
 from smartai.cohort.given import Notes, Table
 from smartai.cohort.loading import read_cohort
+from smartai.cohort.tables import label_columns
 from smartai.concept_extraction.extractor import Extractor
 from smartai.reports.data_check import DataSummary, count_groups, count_labels, count_mentions, count_notes
 from smartai.reports.page import Page, Section, as_text
-from smartai.screening import label_columns
 from smartai.tasks import task_named
 
 

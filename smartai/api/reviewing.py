@@ -12,6 +12,7 @@ from smartai.api.results import Figures, Result
 from smartai.api.screening import Model, model_or_rules, with_settings_of
 from smartai.cohort.given import Notes, Table, as_table
 from smartai.cohort.sheet import Sheet
+from smartai.cohort.tables import label_columns
 from smartai.config import ReadingSettings
 from smartai.errors import InputError
 from smartai.metrics.agreement import cohens_kappa
@@ -20,7 +21,7 @@ from smartai.metrics.resampling import Bootstrap
 from smartai.reports import page
 from smartai.reports.number_format import written
 from smartai.reports.review_sheet import Review, draw_review
-from smartai.screening import decide, label_columns
+from smartai.screening import decide
 from smartai.support.table_files import check_table_path, write_table
 from smartai.tasks import all_tasks
 

@@ -3,7 +3,7 @@
 import fnmatch
 import glob
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
@@ -36,6 +36,11 @@ _LARGEST_EXACT_FLOAT = 2.0**53
 def column_key(name: object) -> str:
     """`Encounter ID`, `encounter-id` and `ENCOUNTER_ID` are one column."""
     return re.sub(r"[\s\-]+", "_", str(name).strip('\ufeff \t\u00a0"').lower())
+
+
+def label_columns(labels: Iterable[str]) -> list[str]:
+    """Labels as a user wrote them, as the names of their columns."""
+    return list(dict.fromkeys(map(column_key, labels)))
 
 
 def our_names(names: Sequence[str], settings: ReadingSettings) -> list[str]:

@@ -59,6 +59,8 @@ def _without_repeats(cues: Array) -> Array:
     once = cues.copy()
     for mention in range(len(cues)):
         for flag in range(cues.shape[1]):
+            if cues[mention, flag] == NO_CUE:
+                continue
             for earlier in range(flag):
                 if cues[mention, earlier] == cues[mention, flag]:
                     once[mention, flag] = NO_CUE

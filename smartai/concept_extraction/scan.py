@@ -109,15 +109,6 @@ def _record_match(found: Array, count: int, latest_match: Array, pattern: int, f
 
 
 @kernel
-def _class_accepts(accepts: Array, symbol_class: int, word: int, shape: int, mention: int) -> bool:
-    """Whether a class holds any of a token's symbols. Class 10 is bit 2 of byte 1."""
-    byte = symbol_class >> 3
-    bit = symbol_class & 7
-    classes = accepts[word, byte] | accepts[shape, byte] | accepts[mention, byte]
-    return bool((classes >> bit) & 1)
-
-
-@kernel
 def _scan(automaton: Automaton, rows: Array, bounds: Array, flags: Array, found: Array) -> int:
     """Fill `found` with each pattern's longest match from each token. Returns how many, or _OUT_OF_ROOM.
 
@@ -173,7 +164,12 @@ def _scan(automaton: Automaton, rows: Array, bounds: Array, flags: Array, found:
                     if not can_advance:
                         continue
                     for j in range(follow_bounds[position], follow_bounds[position + 1]):
-                        accepted = _class_accepts(accepts, follow_class[j], next_word, next_shape, next_mention)
+                        # Does the class hold any of the token's symbols? Class 10 is bit 2 of byte 1.
+                        # As a function of its own, this made the scan a tenth slower.
+                        byte = follow_class[j] >> 3
+                        bit = follow_class[j] & 7
+                        classes = accepts[next_word, byte] | accepts[next_shape, byte] | accepts[next_mention, byte]
+                        accepted = (classes >> bit) & 1
                         if accepted and entered_at_step[follows[j]] != step:
                             entered_at_step[follows[j]] = step
                             active[1 - current, next_count] = follows[j]

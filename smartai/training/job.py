@@ -13,6 +13,7 @@ from smartai.cohort.given import Tables
 from smartai.cohort.icd import code_groups, coded
 from smartai.cohort.labels import has_label, patient_keys, read_labels, read_weights
 from smartai.cohort.loading import read_cohort
+from smartai.cohort.tables import label_columns
 from smartai.config import ExtractionSettings, TrainSettings
 from smartai.config.settings import DEFAULT_TASK
 from smartai.errors import InputError
@@ -22,7 +23,7 @@ from smartai.models.spec import Fit, FitOptions, MethodSpec
 from smartai.models.tokens.model import TokenModel
 from smartai.models.training_data import Split, TrainingData
 from smartai.schema import Array, Floats
-from smartai.screening import Screener, in_their_own_time, label_columns, require_form, units_of
+from smartai.screening import Screener, in_their_own_time, require_form, units_of
 from smartai.support.progress import log
 from smartai.tasks import Task, task_named
 from smartai.training.applicability import check_settings, inherited, starting_model
