@@ -12,11 +12,12 @@ if TYPE_CHECKING:
     from smartai.api.evaluating import bias_report, evaluate
     from smartai.api.extracting import extract
     from smartai.api.linting import lint
-    from smartai.api.project import demo, init, synth
+    from smartai.api.project import demo, synth
     from smartai.api.reviewing import kappa, sample
     from smartai.api.run import Run
     from smartai.api.screening import screen
     from smartai.api.serving import serve, store_add_user, store_export, store_remove_user
+    from smartai.api.settings_file import init
     from smartai.api.training import train, tune
     from smartai.api.vocabulary import vocab_build, vocab_suggest
     from smartai.concept_extraction.extractor import Extractor
@@ -59,11 +60,12 @@ _NAMES_BY_MODULE = {
     "api.evaluating": ["bias_report", "evaluate"],
     "api.extracting": ["extract"],
     "api.linting": ["lint"],
-    "api.project": ["demo", "init", "synth"],
+    "api.project": ["demo", "synth"],
     "api.reviewing": ["kappa", "sample"],
     "api.run": ["Run"],
     "api.screening": ["screen"],
     "api.serving": ["serve", "store_add_user", "store_export", "store_remove_user"],
+    "api.settings_file": ["init"],
     "api.training": ["train", "tune"],
     "api.vocabulary": ["vocab_build", "vocab_suggest"],
     "concept_extraction.extractor": ["Extractor"],

@@ -1,4 +1,4 @@
-"""Starting a project: its settings, a synthetic cohort, or the whole job as a demonstration."""
+"""A project to try things on: a synthetic cohort, or the whole job as a demonstration."""
 
 import os
 from pathlib import Path
@@ -6,22 +6,13 @@ from pathlib import Path
 from smartai.api.options import PathLike, output_path, require_count
 from smartai.cohort.synthetic.generator import write_cohort
 from smartai.config import CONFIG_NAME, load_settings, with_options
-from smartai.errors import InputError, extra
-from smartai.support.files import unused_name, write_text
+from smartai.errors import extra
+from smartai.support.files import unused_name
 from smartai.support.progress import log
 
 _DEMO_ENCOUNTERS = 12_000
 _DEMO_EPOCHS = 6
 _DEMO_EXPLAINED = 100
-
-
-def init() -> Path:
-    """Write a commented `smartai.toml` in this folder, and return its path."""
-    path = Path(CONFIG_NAME)
-    if path.exists():
-        raise InputError(f"{path}: already exists. Edit it, or remove it first.")
-    write_text(path, Path(__file__).with_name("template.toml").read_text(encoding="utf-8"))
-    return path
 
 
 def synth(encounters: int, out: PathLike, *, seed: int | None = None, brief: bool = False) -> Path:
