@@ -113,6 +113,13 @@ def test_a_result_saved_under_a_files_name_is_that_file(small_run, name):
     assert Path(name).is_file()
 
 
+def test_figures_do_not_replace_the_scores_that_they_came_from():
+    pd.DataFrame({"a_score": [0.1, 0.9] * 20, "a": [0, 1] * 20}).to_csv("scores.csv", index=False)
+    with pytest.raises(InputError, match="already exists"):
+        smartai.evaluate("scores.csv", threshold=0.5, out="scores.csv", settings=QUICK)
+    assert list(pd.read_csv("scores.csv")) == ["a_score", "a"]
+
+
 def test_a_run_keeps_its_folder_when_the_directory_changes(small_run, tmp_path):
     shutil.copytree(small_run.folder, "run")
     run = Run.load("run", settings=QUICK)

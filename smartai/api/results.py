@@ -11,7 +11,7 @@ import pandas as pd
 from smartai.api.options import PathLike, output_path
 from smartai.errors import InputError, shown
 from smartai.reports.page import Page
-from smartai.support.files import Anchored
+from smartai.support.files import Anchored, require_unused
 from smartai.support.table_files import TABLE_FORMATS, write_table
 
 
@@ -71,6 +71,8 @@ def save_both(out: Path, result: Result, page_name: str, table: pd.DataFrame, ta
     """Write the two into a folder or, if `out` has the name of a file, that one alone."""
     names_a_file = is_page(out) or out.suffix.lower() in TABLE_FORMATS
     if names_a_file and not out.is_dir():
+        if not is_page(out):
+            require_unused(out)  # it may be one of the tables that the figures came from
         return save_one(out, result, table)
     return [*save_one(out / page_name, result, table), *save_one(out / table_name, result, table)]
 
@@ -100,7 +102,7 @@ class Evaluation(Result):
     def save(self, out: PathLike | None = None) -> list[Path]:
         """Write the page and `metrics.csv` into a folder, by default one in the run, and return their paths.
 
-        Given the name of an `.html` file or of a table, it writes that one alone.
+        Given the name of an `.html` file or of a new table, it writes that one alone.
         """
         if out is not None:
             path = output_path(out)
