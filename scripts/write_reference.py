@@ -34,9 +34,14 @@ _SHOWN_MEMBERS = {
 _HIDDEN_MEMBERS = {"notes_to_judge", "raw_scores"}
 
 
+def _cell(text: str) -> str:
+    """A line break would end the table, so paragraphs are joined."""
+    return " ".join(text.split()).replace("|", "\\|")
+
+
 def _table(header: list[str], rows: Iterable[list[str]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
-    return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
+    return "\n".join("| " + " | ".join(map(_cell, line)) + " |" for line in lines)
 
 
 def _prose(docstring: str | None) -> str:

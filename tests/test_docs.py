@@ -67,6 +67,12 @@ def test_a_reference_page_is_as_the_code_would_write_it(name):
     assert (ROOT / "docs" / name).read_text(encoding="utf-8") == write_reference.PAGES[name](), "Run `make docs`."
 
 
+@pytest.mark.parametrize("name", write_reference.PAGES)
+def test_no_row_of_a_reference_table_is_broken_across_lines(name):
+    lines = (ROOT / "docs" / name).read_text(encoding="utf-8").splitlines()
+    assert [line for line in lines if line.startswith("|") != line.endswith("|")] == []
+
+
 def headings(page):
     titles = re.findall(r"^#+ (.*)", page.read_text(), re.M)
     return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
