@@ -24,15 +24,15 @@ class InputError(Exception):
         self.__suppress_context__ = True
 
 
-def _is_one_word(argument: object) -> bool:
+def _is_a_short_name(argument: object) -> bool:
     if not isinstance(argument, str | int):
         return False
     return bool(_NAME.fullmatch(str(argument))) and str(argument).count("_") < _MOST_JOINED_WORDS
 
 
 def quoted(argument: object) -> str:
-    """An argument for a message. Only a single word is repeated, as anything longer may be a misplaced note."""
-    return f"'{argument}'" if _is_one_word(argument) else _WITHHELD
+    """An argument for a message. Only a short name is repeated, as anything longer may be a misplaced note."""
+    return f"'{argument}'" if _is_a_short_name(argument) else _WITHHELD
 
 
 def shown(name: str | Path) -> str:

@@ -18,7 +18,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from smartai.api.options import PathLike, existing_path, resolve
+from smartai.api.options import PathLike, input_path, resolve
 from smartai.api.training import TrainOptions, training_request, training_settings
 from smartai.bundle import Bundle, save_bundle
 from smartai.cohort.given import Tables, as_notes
@@ -216,7 +216,7 @@ class ConceptVectorizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _featurizer(self) -> Featurizer:
         if self.features not in ("cuis", "words", "cuis+words"):
             raise InputError("features must be cuis, words or cuis+words.")
-        site = resolve({"settings": self.settings}, vocab=existing_path(self.vocab, "vocab")).extraction
+        site = resolve({"settings": self.settings}, vocab=input_path(self.vocab, "vocab")).extraction
         return Featurizer(Extractor.from_settings(site), self.features, self.assertion_in_token)
 
     def _encoded(self, X: Texts) -> Encoded:

@@ -4,7 +4,7 @@ from typing import Unpack
 
 import pandas as pd
 
-from smartai.api.options import PathLike, SiteOptions, output_path, tables_of
+from smartai.api.options import PathLike, SiteOptions, optional_path, tables_of
 from smartai.api.results import Figures, is_page
 from smartai.api.run import Run
 from smartai.cohort.given import Notes, Table
@@ -58,8 +58,9 @@ def compare(
         notes = tables.notes
         encounters = tables.encounters
         inputs = tables.files
-    if out is not None and not is_page(output_path(out)):
-        check_table_path(output_path(out), *inputs)
+    path = optional_path(out)
+    if path is not None and not is_page(path):
+        check_table_path(path, *inputs)
 
     cohorts = []
     for name, run in opened.items():

@@ -13,7 +13,7 @@ from smartai.api.options import (
     PathLike,
     SiteOptions,
     as_list,
-    existing_path,
+    input_path,
     notes_alone,
     optional_path,
     resolve,
@@ -88,16 +88,16 @@ def extract(
     """
     if format not in ("mentions", "note_nlp"):
         raise InputError("--format is mentions or note_nlp.")
-    settings = resolve(site, vocab=existing_path(vocab, "vocab"))
+    settings = resolve(site, vocab=input_path(vocab, "vocab"))
     tables = notes_alone(settings, notes)
     path = optional_path(out)
+    note_ids = [str(one) for one in as_list(note)]
 
     if path is not None and path.suffix.lower() == ".html":
         from smartai.reports.notes_page import notes_page
 
-        note_ids = [str(one) for one in as_list(note)]
         return notes_page(_extractor(matcher, settings.extraction), tables, note_ids).write(path)
-    if as_list(note):
+    if note_ids:
         raise InputError("--note chooses notes to draw. End --out with .html.")
 
     def formatted(mentions: Iterable[pa.Table]) -> Iterable[pa.Table]:

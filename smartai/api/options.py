@@ -84,7 +84,7 @@ def optional_path(path: PathLike | None) -> Path | None:
     return None if path is None else output_path(path)
 
 
-def existing_path(path: PathLike | None, option: str) -> Path | None:
+def input_path(path: PathLike | None, option: str) -> Path | None:
     return None if path is None else as_path(path, option)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
+from smartai.api.options import as_list
 from smartai.support.data_files import JsonObject
 
 # "f1", "sensitivity=0.9" or a number; the same after "opioid:"; a list of those; or a dict of them by label.
@@ -25,7 +26,7 @@ def policy_settings(thresholds: Thresholds | None) -> JsonObject:
         return {"threshold": _policy(thresholds)}
     settings: JsonObject = {}
     by_label: JsonObject = {}
-    for text in [thresholds] if isinstance(thresholds, str) else thresholds:
+    for text in as_list(thresholds):
         label, _, written = str(text).rpartition(":")
         if label:
             by_label[label] = _policy(written)

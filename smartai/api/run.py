@@ -14,7 +14,7 @@ import pandas as pd
 from smartai.api.options import Names, PathLike, SiteOptions, as_list, require_count, resolve, tables_of
 from smartai.api.policies import Thresholds, policy_settings
 from smartai.api.results import Evaluation, Report
-from smartai.api.screening import screen
+from smartai.api.screening import screen, with_settings_of
 from smartai.cohort.given import Notes, Table, Tables
 from smartai.config import Settings
 from smartai.errors import InputError
@@ -110,7 +110,7 @@ class Run:
         return model_card_page(self.files.name, self.files.bundle).embedded()
 
     def _resolve(self, site: SiteOptions, **changes: object) -> Settings:
-        return resolve({**site, "settings": site.get("settings") or self.settings}, **changes)
+        return resolve(with_settings_of(self, site), **changes)
 
     def notes_to_judge(self, settings: Settings, notes: Notes | None, encounters: Table | None) -> RunNotes:
         are_new = notes is not None or encounters is not None

@@ -9,7 +9,7 @@ from smartai.api.options import (
     Names,
     PathLike,
     SiteOptions,
-    existing_path,
+    input_path,
     listed,
     output_path,
     require_known,
@@ -94,14 +94,14 @@ def _lasting_settings(options: TrainOptions) -> Settings:
 def training_settings(options: TrainOptions) -> Settings:
     require_known(options, TrainOptions.__annotations__)
     train = {name: value for name, value in options.items() if name in TrainSettings.model_fields}
-    train["init"] = existing_path(options.get("init"), "init")
-    train["vectors"] = existing_path(options.get("vectors"), "vectors")
+    train["init"] = input_path(options.get("init"), "init")
+    train["vectors"] = input_path(options.get("vectors"), "vectors")
     return with_options(
         _lasting_settings(options),
         task=options.get("task"),
         labels=listed(options.get("labels")),
         weak_labels=options.get("weak_labels"),
-        vocab=existing_path(options.get("vocab"), "vocab"),
+        vocab=input_path(options.get("vocab"), "vocab"),
         train=train,
         llm={"prompt": options.get("prompt"), "cascade": options.get("cascade"), "model": options.get("llm_model")},
     )

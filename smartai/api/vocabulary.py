@@ -10,7 +10,7 @@ from smartai.api.options import (
     Names,
     PathLike,
     SiteOptions,
-    existing_path,
+    input_path,
     listed,
     notes_alone,
     optional_path,
@@ -98,7 +98,7 @@ def vocab_suggest(
 
     `out` names a file for the list, and `save_vectors` one for the vectors, which `train` can start from.
     """
-    settings = resolve(site, vocab=existing_path(vocab, "vocab"))
+    settings = resolve(site, vocab=input_path(vocab, "vocab"))
     tables = notes_alone(settings, notes)
     words_path = optional_path(out)
     vectors_path = optional_path(save_vectors)

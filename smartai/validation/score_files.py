@@ -192,6 +192,7 @@ def of_scores(
     no_flags = np.full(len(scores), np.nan)
     name = Path(scores.name).name
     digest = array_digest(np.sort(raw, axis=0))[:12]
+    score_types = set(scores.text("score_type"))
     scored = Scored(
         name=name,
         description=f"Scores {digest} from {name}, as its own model and calibration gave them.",
@@ -203,14 +204,14 @@ def of_scores(
         flags=np.column_stack([joined.of_encounters(given.get(label, no_flags)) for label in labels]),
         cutoffs=np.full(raw.shape, np.nan),
         settings=settings,
-        probabilities="rule" not in set(scores.text("score_type")) and not ((raw < 0) | (raw > 1)).any(),
+        probabilities="rule" not in score_types and not ((raw < 0) | (raw > 1)).any(),
     )
     scored = scored.noting(*_unmatched_notices(joined, scored))
     if threshold is not None:
         scored = _with_fixed_threshold(scored, threshold)
     if "synthetic" in set(scores.text("trained_on")):
         scored = scored.noting(SYNTHETIC_NOTICE)
-    if _TRAINED_SCORE_TYPES & set(scores.text("score_type")):
+    if _TRAINED_SCORE_TYPES & score_types:
         scored = scored.noting(
             "If the model was trained on any of these encounters, the figures are too good. "
             "Evaluating its run leaves those out."
